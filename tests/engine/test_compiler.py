@@ -12,7 +12,8 @@ from toys import PlainQ, random_model
 
 import jaxrl_vp as vp
 from jaxrl_vp.engine import kernel, keys, layouts, one_seed, tracing
-from jaxrl_vp.engine.compiler import fusion
+from jaxrl_vp.engine.compiler import fusion, packed
+from jaxrl_vp.engine.compiler.phases import Phases
 from jaxrl_vp.engine.layouts import Layout, Seeds
 from jaxrl_vp.engine.structure import separate
 
@@ -34,6 +35,18 @@ def indexing(x, i, a, r, k):
         x + x[i + 2, a] / 99 - x[i - 1] / 7 + x[k % 3, a] / 50,  # clamped
         x.at[k % 3].set(r).at[:, :].mul(0.5).at[1:].add(1.0),
         lax.dynamic_update_slice(x, lax.dynamic_slice(x, (a, 0), (2, 2)) / 2 + r, (i, 0)),
+    ]
+
+
+def indexing_alone(x, i, a, r, k):
+    """Rules that touch single entries or parts of rows, so that their tables can be packed."""
+    row = 3 * i + k % 5 - 3  # sometimes from the end, and sometimes outside
+    return [
+        x.at[row, a].add(r),
+        x.at[row, a].set(r + x[row + 2, 1 - a] / 2).at[i, a].mul(0.5),
+        x.at[row].set(x[i] / 2 + r).at[0, 1].add(x[k % 7, a] / 9),
+        lax.dynamic_update_slice(x, lax.dynamic_slice(x, (i, 0), (2, 2)) / 2 + r, (row, a)),
+        x.at[row, a].add(r) / 2,  # touches all, and so stays in lanes
     ]
 
 
@@ -71,10 +84,11 @@ class Probe:
     """Applies each of a family of rules to a table of its own."""
 
     rules: Any = vp.static()
+    rows: int = vp.static(default=3)
     objective = vp.MeanVariance()
 
     def init(self, key, spec):
-        x = jnp.arange(6.0).reshape(3, 2)
+        x = jnp.arange(2.0 * self.rows).reshape(-1, 2)
         return key, [x] * len(self.rules(x, 0, 0, 0.0, 1))
 
     def act(self, key, state, timestep):
@@ -120,6 +134,14 @@ def by_plain_jax(structure, settings, origins):
     return jax.jit(jax.vmap(one))(*all_keys)
 
 
+def by_the_engine(traced, settings, origins, layout):
+    with jax.enable_x64():
+        begin, advance = kernel.compiled(traced, layout, jax.devices("cpu")[0])
+        inputs = [np.stack([each] * layout.cases) for each in settings], origins
+        _, (x,) = advance(*inputs, begin(*inputs), np.int32([0, STEPS, SEEDS]))
+    return np.asarray(x)[-1]
+
+
 @pytest.mark.parametrize("rules", [indexing, reductions, branches, not_native])
 def test_every_layout_computes_what_plain_jax_does(rules):
     traced, settings, structure = traced_with_settings(random_model(3, 2), Probe(rules))
@@ -130,28 +152,41 @@ def test_every_layout_computes_what_plain_jax_does(rules):
     assert is_native == (rules is not not_native)
     for name, layout in LAYOUTS.items():
         if is_native or not layout.native:
-            with jax.enable_x64():
-                begin, advance = kernel.compiled(traced, layout, jax.devices("cpu")[0])
-                inputs = [np.stack([each] * layout.cases) for each in settings], origins
-                _, (x,) = advance(*inputs, begin(*inputs), np.int32([0, STEPS, SEEDS]))
-            np.testing.assert_allclose(np.asarray(x)[-1], expected, 1e-4, 1e-4, err_msg=name)
+            x = by_the_engine(traced, settings, origins, layout)
+            np.testing.assert_allclose(x, expected, 1e-4, 1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize(("states", "seeds"), [(2, Seeds.IN_LANES), (100, Seeds.IN_TURN)])
-def test_the_loop_is_one_native_function_that_copies_no_large_table(states, seeds):
+def test_packed_tables_compute_what_plain_jax_does():
+    probe = Probe(indexing_alone, rows=14)
+    traced, settings, structure = traced_with_settings(random_model(6, 2), probe)
+    tables = packed.worth_packing(Phases(traced.transition), SEEDS)
+    assert len(tables) == 4
+    layout = Layout(Seeds.IN_LANES, SEEDS, native=True, packed=frozenset(tables))
+    origins = keys.origins(0, np.arange(SEEDS))
+    x = by_the_engine(traced, settings, origins, layout)
+    np.testing.assert_allclose(x, by_plain_jax(structure, settings, origins), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("states", "seeds", "tables"),
+    [(2, Seeds.IN_LANES, 0), (100, Seeds.IN_LANES, 3), (400, Seeds.IN_TURN, 0)],
+)
+def test_the_loop_is_one_native_function_that_copies_no_large_table(states, seeds, tables):
     traced, _, _ = traced_with_settings(random_model(states, 3), vp.learners.published.A1())
     with jax.enable_x64():
         layout = layouts.for_cpu(traced.transition)
         text = kernel.compiled(traced, layout, jax.devices("cpu")[0]).advance.as_text()
     *computations, entry = text.strip().split("\n\n")
     step = max(computations, key=lambda each: each.count("identity"))
-    assert layout.seeds is seeds
+    assert (layout.seeds, len(layout.packed)) == (seeds, tables)
     assert fusion.NATIVE_CALL in entry
     assert " while(" not in entry
     assert step.count(" call(") > 3  # the stores outlived XLA's passes
-    assert not any(
-        "f32[100,3]" in line.split(" copy(")[0] for line in step.splitlines() if " copy(" in line
-    )
+    if states > 2:
+        table = f"f32[{layout.width * states * 3}]" if tables else f"f32[{states},3]"
+        makers = [line for line in step.splitlines() if f"= {table}" in line]
+        assert makers
+        assert not any(" copy(" in line for line in makers)
 
 
 @pytest.mark.parametrize("learner", [PlainQ(), vp.learners.published.A1()], ids=["user", "A1"])

@@ -38,9 +38,8 @@ class Batch:
         """Split the unfinished seeds into blocks whose seeds have all done the same steps."""
         done = done[self.cases]
         width = self.layout.width
-        if (
-            self.layout.seeds is Seeds.IN_TURN
-        ):  # a narrower block is then faster, so no worker need idle
+        if self.layout.seeds is Seeds.IN_TURN:
+            # A narrower block is then faster, so no worker need idle.
             width = min(width, math.ceil(done.shape[1] * len(self.plan.points) / (2 * workers)))
         edges = [0, *np.flatnonzero(np.diff(done).any(axis=0)) + 1, done.shape[1]]
         for begin, end in itertools.pairwise(edges):

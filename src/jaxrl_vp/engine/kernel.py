@@ -14,8 +14,8 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxrl_vp.engine.compiler import fusion
-from jaxrl_vp.engine.compiler.loop import Loop
 from jaxrl_vp.engine.layouts import Layout, Seeds
+from jaxrl_vp.engine.loop import Loop
 from jaxrl_vp.engine.tracing import Traced
 
 Arrays = list[Array]
@@ -55,9 +55,15 @@ def functions(traced: Traced, layout: Layout) -> Kernel:
     loop = Loop(traced.transition, layout)
 
     def in_lanes(settings: Arrays, origins: Array, carry: Arrays, span: Array) -> Arrays:
-        carry = [jnp.moveaxis(leaf, 0, -1) for leaf in carry]
-        carry = _native(layout, loop, settings, origins, carry, span[0], span[1])
-        return [jnp.moveaxis(leaf, -1, 0) for leaf in carry]
+        laid_out = [
+            leaf.ravel() if k in layout.packed else jnp.moveaxis(leaf, 0, -1)
+            for k, leaf in enumerate(carry)
+        ]
+        laid_out = _native(layout, loop, settings, origins, laid_out, span[0], span[1])
+        return [
+            leaf.reshape(carry[k].shape) if k in layout.packed else jnp.moveaxis(leaf, -1, 0)
+            for k, leaf in enumerate(laid_out)
+        ]
 
     def in_turn(settings: Arrays, origins: Array, carry: Arrays, span: Array) -> Arrays:
         def run_seed(seed: Array, carry: Arrays) -> Arrays:

@@ -8,18 +8,21 @@ import functools
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import fusion, jaxprs
+from jaxrl_vp.engine.compiler import fusion, jaxprs, packed
+from jaxrl_vp.engine.compiler.jaxprs import Equation
+from jaxrl_vp.engine.compiler.phases import Phases
 from jaxrl_vp.engine.compiler.primitives import VIEWS
 
 TILE = 128  # steps whose step sizes are computed together
 
-_LANES = 32  # seeds: four vectors, with a small block's tables in the first cache
-_MOST_ENTRIES_IN_LANES = 2048  # of one seed's state, for a block to stay in the second
+_LANES = 32  # seeds; LLVM would unroll a loop over fewer, and so not vectorise it
+_SMALL_STATE_BYTES = 256  # twice the lanes of this still fit the first-level cache
+_MOST_ENTRIES_IN_LANES = 2048  # of one seed's state, for a block to stay in the second-level cache
 _LANES_SPEEDUP = 4.5  # what vector instructions gain on the same work, as measured with AVX2
+_PACKED_ENTRY = 8  # the work of reading or writing one, where one seed alone does 1
 _SERIAL_SEEDS = 32
 _DISPATCHED_SEEDS = 256  # to spread the cost of dispatching each operation
 _CPU_BLOCK_BYTES = 2**26
@@ -38,6 +41,7 @@ class Layout:
     seeds: Seeds
     width: int  # seeds in a block
     native: bool  # the loop is one native CPU function
+    packed: frozenset[int] = frozenset()  # in lanes: the positions in the carry of `Packed` tables
     unroll: int = 1
     cases: int = 1  # grid points in a block
 
@@ -45,8 +49,12 @@ class Layout:
 @functools.lru_cache(maxsize=128)
 def for_cpu(transition: ClosedJaxpr) -> Layout:
     native = fusion.can_be_one_function(transition)
-    if _suits_lanes(transition):
-        return Layout(Seeds.IN_LANES, _LANES if native else _DISPATCHED_SEEDS, native)
+    tables = packed.worth_packing(Phases(transition), _LANES) if native else {}
+    if tables and _suits_lanes(transition, tables):
+        return Layout(Seeds.IN_LANES, _LANES, native, frozenset(tables))
+    if _suits_lanes(transition, {}):
+        lanes = 2 * _LANES if _state_bytes(transition) <= _SMALL_STATE_BYTES else _LANES
+        return Layout(Seeds.IN_LANES, lanes if native else _DISPATCHED_SEEDS, native)
     fitting = _power_of_two_below(_CPU_BLOCK_BYTES // _state_bytes(transition))
     if native:
         return Layout(Seeds.IN_TURN, min(_SERIAL_SEEDS, fitting), native)
@@ -60,7 +68,7 @@ def for_accelerator(transition: ClosedJaxpr, seeds: int, cases: int, memory: int
     width = _even_share(seeds, fitting)
     equations = max(1, len(jaxprs.live_equations(transition)))
     return Layout(
-        Seeds.IN_LANES if _suits_lanes(transition) else Seeds.IN_ROWS,
+        Seeds.IN_LANES if _suits_lanes(transition, {}) else Seeds.IN_ROWS,
         width,
         native=False,
         unroll=min(_GPU_UNROLL, _power_of_two_below(_MOST_EQUATIONS_UNROLLED // equations)),
@@ -68,26 +76,29 @@ def for_accelerator(transition: ClosedJaxpr, seeds: int, cases: int, memory: int
     )
 
 
-def _suits_lanes(transition: ClosedJaxpr) -> bool:
-    """Lanes are vectorised, but there each read or write of a table touches all of it."""
-    entries = sum(each.size for each in jaxprs.shapes(transition.jaxpr.outvars))
+def _suits_lanes(transition: ClosedJaxpr, tables: dict[int, list[Equation]]) -> bool:
+    """Lanes are vectorised, but there each read or write touches all of a table that is not packed.
+
+    `tables` holds the reads and writes of the packed ones.
+    """
+    phases = Phases(transition)
+    entries = sum(each.aval.size for k, each in enumerate(phases.carry) if k not in tables)
     if entries > _MOST_ENTRIES_IN_LANES or transition.effects or not jaxprs.is_flat(transition):
         return False
+    of_packed = {id(each) for accesses in tables.values() for each in accesses}
     alone = extra = 0
     for equation in jaxprs.live_equations(transition):
-        name, operands = equation.primitive.name, equation.invars
-        if name in VIEWS or name == "cond":
-            continue
-        alone += (operands[1] if name == "dynamic_update_slice" else equation.outvars[0]).aval.size
-        is_indexing = name in ("dynamic_slice", "dynamic_update_slice")
-        if is_indexing and not _is_setting(operands[0], transition):  # a model's is gathered
-            extra += operands[0].aval.size
+        name = equation.primitive.name
+        if name in ("dynamic_slice", "dynamic_update_slice"):
+            table, size = equation.invars[0], math.prod(packed.window(equation))
+            alone += size
+            if id(equation) in of_packed:
+                extra += _PACKED_ENTRY * size
+            elif not any(table is each for each in phases.settings):  # a model's is gathered
+                extra += table.aval.size
+        elif name not in VIEWS and name != "cond":
+            alone += equation.outvars[0].aval.size
     return alone + extra <= _LANES_SPEEDUP * alone
-
-
-def _is_setting(variable: Any, transition: ClosedJaxpr) -> bool:
-    settings = transition.jaxpr.invars[: -len(transition.jaxpr.outvars)]
-    return any(variable is each for each in settings)
 
 
 def _state_bytes(transition: ClosedJaxpr) -> int:

@@ -22,12 +22,16 @@ from jaxrl_vp.engine.compiler.primitives import COMPARISONS, VIEWS
 COMPILER_OPTIONS = {
     # Higher levels unroll short loops before they can be vectorised, and run slower.
     "xla_backend_optimization_level": 1,
+    # XLA would use half of an AVX-512 register. Other processors use the widest that they have.
+    "xla_cpu_prefer_vector_width": 512,
     # Without it, a table that a step both reads and writes is copied at every step.
     "xla_cpu_copy_insertion_use_region_analysis": True,
     # A large reduction would go to a library that a native function cannot call.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 NATIVE_CALL = "xla_cpu_small_call"
+# jax 0.12 leaves a loop to its runtime if two independent writes go to buffers this large.
+SMALL_BUFFER_BYTES = 2**17
 # Operations that XLA leaves to its runtime. LAPACK and callbacks are custom calls.
 _NEEDS_RUNTIME = re.compile(
     r"hlo\.(sort|top_k|scatter|select_and_scatter|fft|convolution|cholesky|triangular_solve|rng"

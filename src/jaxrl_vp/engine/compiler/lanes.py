@@ -2,7 +2,7 @@
 
 This is `vmap` with two differences. The seeds never leave the last axis, where vector
 instructions want them. And a small table is read and written by comparing and selecting, because
-a gather or a scatter handles one seed at a time.
+a gather or a scatter handles one seed at a time. A large one is `Packed`.
 """
 
 import math
@@ -18,6 +18,7 @@ from jax.extend.core import ClosedJaxpr
 
 from jaxrl_vp.engine.compiler import jaxprs
 from jaxrl_vp.engine.compiler.jaxprs import Equation
+from jaxrl_vp.engine.compiler.packed import Packed
 from jaxrl_vp.engine.compiler.primitives import ELEMENTWISE, REDUCTIONS
 
 MOST_SELECTED = 16  # places that an index can point to; beyond that a gather is faster
@@ -31,13 +32,18 @@ class PerSeed(NamedTuple):
 
 @dataclass(frozen=True)
 class Lanes:
-    """Applies equations to operands of which some are `PerSeed`."""
+    """Applies equations to operands of which some are `PerSeed` or `Packed`."""
 
     width: int
     store: Callable[[Array], Array]
     call: Callable[[ClosedJaxpr, Sequence[Any]], list[Any]]  # runs the branch of a condition
 
     def __call__(self, equation: Equation, operands: list[Any]) -> Sequence[Any]:
+        if operands and isinstance(table := operands[0], Packed):
+            rest = [self.spread(each) for each in operands[1:]]
+            if equation.primitive.name == "dynamic_slice":
+                return [PerSeed(table.read(rest, equation.outvars[0].aval.shape))]
+            return [table.written(rest[1:], update=rest[0])]
         if not any(isinstance(each, PerSeed) for each in operands):
             return jaxprs.bind(equation, operands)
         return [PerSeed(each) for each in self._apply(equation, operands)]
@@ -77,6 +83,8 @@ class Lanes:
             return [first.array[tuple(map(slice, *bounds, strides))]]
         if name == "dynamic_slice" and _places(equation, shape, rest) <= MOST_SELECTED:
             return [self._read(self.spread(first), rest, shape)]
+        if name == "dynamic_slice":  # a gather is scalar code, and so would be all fused with it
+            operands = [first, *(self._stored(each) for each in rest)]
         if name == "dynamic_update_slice":
             return [self._write(self.spread(first), self.spread(rest[0]), rest[1:])]
         return jax.vmap(
@@ -84,6 +92,9 @@ class Lanes:
             in_axes=[-1 if isinstance(each, PerSeed) else None for each in operands],
             out_axes=-1,
         )(*(each.array if isinstance(each, PerSeed) else each for each in operands))
+
+    def _stored(self, value: Any) -> Any:
+        return PerSeed(self.store(value.array)) if isinstance(value, PerSeed) else value
 
     def _branch(self, branch: ClosedJaxpr, operands: list[Any]) -> Callable[[], list[Array]]:
         return lambda: [self.spread(each) for each in self.call(branch, operands)]

@@ -1,8 +1,7 @@
 """The one loop over steps.
 
-A transition's jaxpr takes (settings..., step, origin, carry...) and returns the next carry. Its
-equations fall into three classes. Those of the settings alone run once. Those of the step number,
-such as step sizes, run for a tile of steps at a time, as vectors. The rest run at every step.
+What depends on the settings alone runs once. What depends on the step number, such as step sizes,
+runs for a tile of steps at a time, as vectors. The rest runs at every step.
 """
 
 from collections.abc import Sequence
@@ -17,46 +16,39 @@ from jax.extend.core import ClosedJaxpr
 from jaxrl_vp.engine.compiler import fusion, jaxprs
 from jaxrl_vp.engine.compiler.jaxprs import Equation
 from jaxrl_vp.engine.compiler.lanes import Lanes, PerSeed
+from jaxrl_vp.engine.compiler.packed import Packed
+from jaxrl_vp.engine.compiler.phases import Phases
 from jaxrl_vp.engine.layouts import TILE, Layout, Seeds
-
-_LARGEST_CLOCKED = 64  # entries; a larger array is not worth keeping for each step of a tile
 
 
 class Loop:
     """Steps one seed, or a block of them if the layout has them in lanes."""
 
     def __init__(self, transition: ClosedJaxpr, layout: Layout) -> None:
-        self._program, self._layout = transition, layout
-        self._in_lanes = layout.seeds is Seeds.IN_LANES
-        self._outputs = transition.jaxpr.outvars
-        inputs, carried = transition.jaxpr.invars, len(self._outputs)
-        *self._settings, self._step, self._origin = inputs[:-carried]
-        self._carry = inputs[-carried:]
-        self._once, self._clocked, self._each_step = self._classify()
-        read_each_step = [each for equation in self._each_step for each in equation.invars]
+        self._constants, self._phases = jaxprs.constants(transition), Phases(transition)
+        self._layout, self._in_lanes = layout, layout.seeds is Seeds.IN_LANES
         self._lanes = Lanes(
             layout.width, fusion.store if layout.native else lambda x: x, self._call
         )
-        of_clock = {self._step, *(each for eqn in self._clocked for each in eqn.outvars)}
-        used = dict.fromkeys(jaxprs.variables([*read_each_step, *self._outputs]))
-        self._ticks = [each for each in used if each in of_clock]
 
     def __call__(
         self, settings: Sequence[Array], origin: Array, carry: list[Array], done: Array, stop: Array
     ) -> list[Array]:
         """Run transitions `done` + 1 to `stop`."""
-        values = jaxprs.constants(self._program) | dict(zip(self._settings, settings, strict=True))
-        values = jaxprs.run(self._once, values)
-        values[self._origin] = self._per_seed(origin)
+        phases = self._phases
+        values = self._constants | dict(zip(phases.settings, settings, strict=True))
+        values = jaxprs.run(phases.once, values)
+        values[phases.origin] = PerSeed(origin) if self._in_lanes else origin
 
         def clock(step: Array) -> list[Array]:
-            return jaxprs.read(jaxprs.run(self._clocked, values | {self._step: step}), self._ticks)
+            clocked = jaxprs.run(phases.clocked, values | {phases.step: step})
+            return jaxprs.read(clocked, phases.ticks)
 
         def transition(carry: list[Array], ticks: list[Array]) -> list[Array]:
-            known = dict(zip(self._carry, map(self._per_seed, carry), strict=True))
-            known |= values | dict(zip(self._ticks, ticks, strict=True))
-            results = self._run(self._each_step, known, self._outputs, truth=done >= 0)
-            return [self._lanes.spread(each) if self._in_lanes else each for each in results]
+            known = values | dict(zip(phases.ticks, ticks, strict=True))
+            known |= {phases.carry[k]: self._marked(k, leaf) for k, leaf in enumerate(carry)}
+            results = self._run(phases.each_step, known, phases.outputs, truth=done >= 0)
+            return [self._unmarked(each) for each in results]
 
         def ticks_of(tile: Array) -> list[Array]:
             return jax.vmap(clock)(done + tile * TILE + jnp.arange(1, TILE + 1, dtype=np.int32))
@@ -86,23 +78,16 @@ class Loop:
             carry, tile = lax.fori_loop(tile, whole, unrolled, carry), whole
         return lax.fori_loop(tile, whole + (rest > 0), stepped, carry)
 
-    def _classify(self) -> tuple[list[Equation], ...]:
-        once, clocked, each_step = range(3)
-        classes: tuple[list[Equation], ...] = [], [], []
-        class_of = {self._step: clocked} | dict.fromkeys([self._origin, *self._carry], each_step)
-        for equation in jaxprs.live_equations(self._program):
-            operands = jaxprs.variables(equation.invars)
-            kind = max((class_of.get(each, once) for each in operands), default=once)
-            is_large = any(each.aval.size > _LARGEST_CLOCKED for each in equation.outvars)
-            is_view = equation.primitive.name in ("broadcast_in_dim", "iota")
-            if equation.effects or (kind == clocked and (is_large or is_view)):
-                kind = each_step
-            class_of.update(dict.fromkeys(equation.outvars, kind))
-            classes[kind].append(equation)
-        return classes
+    def _marked(self, position: int, leaf: Array) -> Any:
+        """Say how a leaf of the carry holds its seeds."""
+        if position in self._layout.packed:
+            return Packed(leaf, self._phases.carry[position].aval.shape)
+        return PerSeed(leaf) if self._in_lanes else leaf
 
-    def _per_seed(self, array: Array) -> Any:
-        return PerSeed(array) if self._in_lanes else array
+    def _unmarked(self, value: Any) -> Array:
+        if isinstance(value, Packed):
+            return value.entries
+        return self._lanes.spread(value) if self._in_lanes else value
 
     def _tick(self, ticks: Array, k: Array) -> Array:
         tick = lax.dynamic_index_in_dim(ticks, k, keepdims=False, allow_negative_indices=False)
@@ -114,7 +99,7 @@ class Loop:
         return (
             any(isinstance(each, PerSeed) for each in choosers.get(equation.primitive.name, ()))
             and equation.outvars[0].aval.size > 1
-            and not set(self._carry).isdisjoint(jaxprs.variables(equation.invars))
+            and not set(self._phases.carry).isdisjoint(jaxprs.variables(equation.invars))
         )
 
     def _call(self, branch: ClosedJaxpr, operands: Sequence[Any]) -> list[Any]:
@@ -132,6 +117,8 @@ class Loop:
                 branches = equation.params["branches"]
                 return lax.switch(index, [lambda b=b: self._call(b, inputs) for b in branches])
             results = self._lanes(equation, operands)
+            if results and isinstance(results[0], Packed):
+                return results
             if self._layout.native and self._selects_in_place(equation, operands):
                 results = [PerSeed(fusion.written_whole(results[0].array, truth))]
             return (

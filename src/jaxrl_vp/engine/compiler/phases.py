@@ -1,0 +1,59 @@
+"""Sort a transition's equations by how often they must run.
+
+Its jaxpr takes (settings..., step, origin, carry...) and returns the next carry.
+"""
+
+from typing import Any
+
+from jax.extend.core import ClosedJaxpr
+
+from jaxrl_vp.engine.compiler import jaxprs
+from jaxrl_vp.engine.compiler.jaxprs import Equation
+
+_LARGEST_CLOCKED = 64  # entries; a larger array is not worth keeping for each step of a tile
+
+
+class Phases:
+    """The inputs of a transition, and its equations in three lists.
+
+    Attributes:
+        once: Those of the settings alone.
+        clocked: Those of the step number, such as step sizes, which all seeds share.
+        each_step: The rest.
+        ticks: The variables that pass from the second list to the third.
+        per_seed: The variables that can differ between seeds.
+    """
+
+    def __init__(self, transition: ClosedJaxpr) -> None:
+        self.outputs = transition.jaxpr.outvars
+        inputs, carried = transition.jaxpr.invars, len(self.outputs)
+        *self.settings, self.step, self.origin = inputs[:-carried]
+        self.carry = inputs[-carried:]
+        self.once: list[Equation] = []
+        self.clocked: list[Equation] = []
+        self.each_step: list[Equation] = []
+        self.per_seed: set[Any] = {self.origin, *self.carry}
+
+        of_clock, of_each_step = {self.step}, set(self.per_seed)
+        for equation in jaxprs.live_equations(transition):
+            operands = set(jaxprs.variables(equation.invars))
+            if operands & self.per_seed:
+                self.per_seed.update(equation.outvars)
+            is_clocked = bool(operands & of_clock)
+            if equation.effects or operands & of_each_step or (is_clocked and _is_bulky(equation)):
+                self.each_step.append(equation)
+                of_each_step.update(equation.outvars)
+            elif is_clocked:
+                self.clocked.append(equation)
+                of_clock.update(equation.outvars)
+            else:
+                self.once.append(equation)
+
+        read = [each for equation in self.each_step for each in equation.invars]
+        used = dict.fromkeys(jaxprs.variables([*read, *self.outputs]))
+        self.ticks = [each for each in used if each in of_clock]
+
+
+def _is_bulky(equation: Equation) -> bool:
+    is_large = any(each.aval.size > _LARGEST_CLOCKED for each in equation.outvars)
+    return is_large or equation.primitive.name in ("broadcast_in_dim", "iota")
