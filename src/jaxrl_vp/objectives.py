@@ -1,6 +1,7 @@
 """What a learner tries to maximise, which tells `compare` the exact answer to look for."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from jaxrl_vp.errors import check_discount, check_penalty
 
@@ -10,6 +11,7 @@ class Discounted:
     """The expected sum of rewards, discounted by a factor for each transition."""
 
     discount: float
+    penalty: ClassVar[float] = 0.0
 
     def check(self) -> None:
         check_discount(self.discount)

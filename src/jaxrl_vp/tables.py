@@ -8,7 +8,7 @@ import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrl_vp.protocols import Spec
 
@@ -46,6 +46,8 @@ def best(values: Array, allowed: Array) -> Array:
 
 def is_greedy(values: Array, allowed: Array) -> Array:
     """Mark the allowed actions that tie for the largest value."""
+    # XLA could compute the values twice and round the copies differently, so that none would tie.
+    values = lax.optimization_barrier(values)
     return allowed & (values == best(values, allowed)[..., None])
 
 

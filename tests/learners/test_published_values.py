@@ -103,6 +103,11 @@ def test_b1s_mean_freezes_away_from_the_answer():
     assert late.mean() + 4 * late.std() / np.sqrt(128) < 8.625
 
 
+def test_a_barred_reference_is_refused():
+    with pytest.raises(vp.InputError, match=r"\(4, 0\) is barred: give reference_action=1"):
+        final(vp.problems.load("tijms"), A2(reference_state=4), 1, 1)
+
+
 def test_a_reference_outside_the_model_is_refused():
     with pytest.raises(vp.InputError, match=r"reference pair \(2, 0\) is not among 2 states"):
         final(vp.problems.load("gosavi-1"), A2(reference_state=2), 1, 1)

@@ -3,10 +3,10 @@ import pytest
 
 @pytest.fixture
 def draws_its_plots():
-    def check(finding):
-        assert finding.plots
-        for name in finding.plots:
-            ax = finding.plot(name)
+    def check(conclusion):
+        assert conclusion.plots
+        for name in conclusion.plots:
+            ax = conclusion.plot(name)
             assert ax.lines and ax.get_xlabel()
 
     return check

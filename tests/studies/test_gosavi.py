@@ -11,46 +11,46 @@ SMALL = {"seeds": 64, "steps": 10_000}
 
 
 def test_table_1_is_exact_but_not_reached_in_100_steps():
-    finding = studies.run("q-values", **SMALL)
-    discounted, average = finding.tables.values()
+    conclusion = studies.run("q-values", **SMALL)
+    discounted, average = conclusion.tables.values()
     np.testing.assert_allclose(
         discounted["exact"], discounted["printed value iteration"], atol=1e-5
     )
     np.testing.assert_allclose(average["exact"], [2.7, 10.98, 9.58, 6.9])
     np.testing.assert_allclose(discounted["ModelBuildingQ"], discounted["exact"], rtol=0.01)
     assert (discounted["A-1 at 100"] < discounted["exact"] / 2).all()
-    assert finding.held is False
-    assert finding.sentence.startswith("It did not hold that A-1 and A-2 come near")
+    assert conclusion.held is False
+    assert conclusion.sentence.startswith("It did not hold that A-1 and A-2 come near")
 
 
 def test_table_1_holds_with_more_steps_and_a_short_horizon():
-    finding = studies.q_values(discount=0.2, stated_steps=10_000, **SMALL)
-    assert finding.sentence.startswith("It held that")
-    assert "printed" not in "".join(finding.tables["q-values of A-1"])
+    conclusion = studies.q_values(discount=0.2, stated_steps=10_000, **SMALL)
+    assert conclusion.sentence.startswith("It held that")
+    assert "printed" not in "".join(conclusion.tables["q-values of A-1"])
 
 
 @pytest.mark.parametrize(("steps", "held"), [(100_000, True), (100, False)])
 def test_the_mean_ode_describes_small_steps_only(steps, held, draws_its_plots):
-    finding = studies.run("q-paths", seeds=256, steps=steps)
-    assert finding.held is held
+    conclusion = studies.run("q-paths", seeds=256, steps=steps)
+    assert conclusion.held is held
     if held:
-        draws_its_plots(finding)
+        draws_its_plots(conclusion)
 
 
 def test_table_2_matches_once_the_misprint_is_mended():
-    finding = studies.run("policy-scores", **SMALL)
-    assert finding.held is True
-    assert "16 of 16 printed numbers match (6 would not" in finding.sentence
-    rows = finding.tables["policies of gosavi-2"].query("policy == '1, 2'")
+    conclusion = studies.run("policy-scores", **SMALL)
+    assert conclusion.held is True
+    assert "16 of 16 printed numbers match (6 would not" in conclusion.sentence
+    rows = conclusion.tables["policies of gosavi-2"].query("policy == '1, 2'")
     np.testing.assert_allclose(rows["exact, misprinted"], [6.6, 39.12, 0.732])
     np.testing.assert_allclose(rows["learned"], rows["printed"], rtol=0.05)
 
 
 def test_table_2_does_not_match_the_printed_model():
     model = vp.problems.load("gosavi-2-as-printed")
-    finding = studies.policy_scores(model, printed=EXAMPLE_2, **SMALL)
-    assert finding.held is False
-    assert "6 of 12 printed numbers match" in finding.sentence
+    conclusion = studies.policy_scores(model, printed=EXAMPLE_2, **SMALL)
+    assert conclusion.held is False
+    assert "6 of 12 printed numbers match" in conclusion.sentence
 
 
 def test_b1_misses_the_optimum_under_a_penalty_and_finds_it_without():
@@ -63,15 +63,15 @@ def test_b1_misses_the_optimum_under_a_penalty_and_finds_it_without():
 
 
 def test_too_few_seeds_decide_nothing():
-    finding = studies.risk_learners(vp.problems.load("gosavi-1"), 0.0, seeds=8, steps=5000)
-    assert finding.held is None
-    assert finding.sentence.startswith("This run cannot tell whether")
+    conclusion = studies.risk_learners(vp.problems.load("gosavi-1"), 0.0, seeds=8, steps=5000)
+    assert conclusion.held is None
+    assert conclusion.sentence.startswith("This run cannot tell whether")
 
 
 def test_equation_3_has_false_solutions_only_under_a_penalty(draws_its_plots):
-    finding = studies.run("false-solutions", random_models=10)
-    scores = finding.tables["solutions"]["score"]
+    conclusion = studies.run("false-solutions", random_models=10)
+    scores = conclusion.tables["solutions"]["score"]
     np.testing.assert_allclose(scores, [-4.499712, -5.376006, -6.381884, -6.96], atol=1e-6)
-    assert finding.held is False
-    draws_its_plots(finding)
+    assert conclusion.held is False
+    draws_its_plots(conclusion)
     assert studies.false_solutions(vp.problems.load("inventory"), penalty=0).held is True

@@ -18,7 +18,7 @@ from jaxrl_vp.analysis.simulated import score_by_simulation
 from jaxrl_vp.envs.regulator import Regulator
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact import regulator
-from jaxrl_vp.exact.solutions import episodic_note
+from jaxrl_vp.exact.display import episodic_note
 from jaxrl_vp.learners import published
 from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.results import Case, is_whole
@@ -31,11 +31,8 @@ def assess(case: Case, settings: Settings, coords: dict[str, Any]) -> Findings:
     findings = Findings(case, settings, coords)
     findings.overflowed = case.final["seed"].values[overflowed(case)].tolist()
     names = [name for name in estimate_names(case) if name != "policy"]
-    names.sort(
-        key=lambda name: (
-            _POLICY_AMOUNTS.index(name) if name in _POLICY_AMOUNTS else len(_POLICY_AMOUNTS)
-        )
-    )
+    first = [name for name in _POLICY_AMOUNTS if name in names]
+    names = first + [name for name in names if name not in first]
     params = Parameters.of(case)
     if case.model is not None:
         optimum = optimum_of(case.model, case.objective)
@@ -51,9 +48,8 @@ def assess(case: Case, settings: Settings, coords: dict[str, Any]) -> Findings:
         with _noting(findings, "The policies' scores"):
             score_by_simulation(findings)
 
-    for name in [
-        each for each in names if each not in findings.quantities or each in _POLICY_AMOUNTS
-    ]:
+    left = [name for name in names if name not in findings.quantities or name in _POLICY_AMOUNTS]
+    for name in left:
         series = read(case, name)
         series = series.take(~np.isnan(series.values).all(axis=(0, 2)))
         if 0 < len(series.entries) <= _MOST_ENTRIES:

@@ -15,7 +15,7 @@ from jaxrl_vp.analysis.findings import Findings
 from jaxrl_vp.analysis.intervals import Verdict, worst
 from jaxrl_vp.analysis.quantities import Quantity, Settings
 from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
-from jaxrl_vp.exact.solutions import json_safe
+from jaxrl_vp.exact.display import json_safe
 from jaxrl_vp.results import Result
 from jaxrl_vp.spreadsheet import write_csv
 
@@ -165,7 +165,7 @@ def compare(
         None if curve_seeds is None else check_count("curve_seeds", curve_seeds),
         check_count("horizon", horizon),
         len(grid) <= _MOST_PATHS if paths is None else bool(paths),
-        is_penalized=any(getattr(point.objective, "penalty", 0) for point in grid),
+        is_penalized=any(point.objective.penalty for point in grid),
     )
     points = []
     for name, result in named.items():

@@ -38,7 +38,7 @@ def evaluation_work(params: Parameters) -> float:
 def score_params(findings: Findings, params: Parameters) -> Scores:
     case = findings.case
     evaluate: Any = evaluate_params if case.model else regulator.evaluate
-    penalty = getattr(case.objective, "penalty", 0.0)
+    penalty = case.objective.penalty
 
     def of_rows(rows: np.ndarray) -> dict[str, Any]:
         return amounts(evaluate(case.problem, params.policy, params.tree(rows), penalty))
@@ -48,7 +48,7 @@ def score_params(findings: Findings, params: Parameters) -> Scores:
 
 def hold_gradients(findings: Findings, params: Parameters) -> None:
     """Hold an estimate of the gradient against both exact ones, or else add the true one's norm."""
-    case, penalty = findings.case, getattr(findings.case.objective, "penalty", 0.0)
+    case, penalty = findings.case, findings.case.objective.penalty
     if case.model is None and penalty:
         return
 
@@ -99,7 +99,7 @@ def assess_regulator(findings: Findings, params: Parameters, is_judged: bool) ->
     case, policy = findings.case, params.policy
     scores = score_params(findings, params)
     findings.count_overflowed(scores["score"])
-    if getattr(case.objective, "penalty", 0):
+    if case.objective.penalty:
         hold_scores(findings, scores, {"score": np.nan}, np.nan)
         return
 

@@ -81,7 +81,7 @@ def _is_near_optimal(findings: Findings, optimum: Optimum, scores: Scores) -> np
 
 def _means_differ(findings: Findings, optimum: Optimum, scores: Scores) -> bool:
     """Penalized Q-values are centred on their policy's mean, in which tied policies may differ."""
-    if not scores or not getattr(optimum.objective, "penalty", 0):
+    if not scores or not optimum.objective.penalty:
         return False
     means = scores["mean"].values[-1, 0, _is_near_optimal(findings, optimum, scores)]
     differs = abs(means - optimum.best["mean"]) > TIE * optimum.stakes

@@ -48,12 +48,12 @@ def reproduce(
     for name in names:
         if name not in known:
             raise InputError(unknown_name("study", name, known))
-    folder, findings = new_folder(out, "reproduce"), []
+    folder, conclusions = new_folder(out, "reproduce"), []
     for number, name in enumerate(names, 1):
         tell(f"[{number}/{len(names)}] {known[name].summary}")
-        findings.append(vp.studies.run(name))
-        print(findings[-1], end="\n\n\n", flush=True)
-    tell(f"Report: {vp.studies.write_findings(findings, folder)}")
+        conclusions.append(vp.studies.run(name))
+        print(conclusions[-1], end="\n\n\n", flush=True)
+    tell(f"Report: {vp.studies.write_conclusions(conclusions, folder)}")
 
 
 def _load(path: Path) -> Any:

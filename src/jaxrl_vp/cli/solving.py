@@ -35,9 +35,8 @@ def solve(
 ) -> None:
     """Find the exact optimum of a finite model; by default, of its long-run mean."""
     asked = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
-    chosen = [name for name, value in asked.items() if value is not None] + [
-        "--frontier"
-    ] * frontier
+    asked["--frontier"] = frontier or None
+    chosen = [name for name, value in asked.items() if value is not None]
     if len(chosen) > 1:
         raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
     source = sources.ProblemSource(

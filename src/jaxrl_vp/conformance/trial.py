@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_vp.engine import one_seed
-from jaxrl_vp.engine.recording import flatten_estimates
+from jaxrl_vp.engine.columns import flatten_estimates
 from jaxrl_vp.engine.structure import Structure, separate
 from jaxrl_vp.engine.tracing import is_key, trace_afresh
 from jaxrl_vp.errors import InputError
@@ -87,8 +87,6 @@ def _generators() -> Any:
 
 
 def _in_type_of(old: Any, new: Any) -> Any:
-    return (
-        new
-        if is_key(jnp.asarray(new))
-        else jax.lax.convert_element_type(new, jax.typeof(old).dtype)
-    )
+    if is_key(jnp.asarray(new)):
+        return new
+    return jax.lax.convert_element_type(new, jax.typeof(old).dtype)

@@ -49,6 +49,8 @@ def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[Axis], l
             own_problem, own_learner = _changed(own_problem, own_learner, key, changed[key])
         check_values(own_problem, "env.")
         check_values(own_learner)
+        if isinstance(own_problem, Model) and hasattr(own_learner, "check_allowed"):
+            own_learner.check_allowed(own_problem.allowed_by_observation)
         points.append(Point(coords, own_problem, own_learner, _objective(own_learner)))
     return axes, points
 

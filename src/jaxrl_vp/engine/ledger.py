@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import psutil
 
+from jaxrl_vp.engine.columns import Column
 from jaxrl_vp.engine.plan import Plan
-from jaxrl_vp.engine.recording import Column
 from jaxrl_vp.errors import InputError
 
 NOT_BEGUN = -1

@@ -1,17 +1,14 @@
 """What a sweep keeps along the way."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxrl_vp.engine.columns import without_labels
 from jaxrl_vp.errors import InputError, check_count, unknown_name
-from jaxrl_vp.protocols import Labelled
 
 _EACH_DECADE = (1, 1.5, 2, 3, 5, 7)
 
@@ -69,55 +66,4 @@ class Record:
             estimates = {name: estimates[name] for name in self.estimates}
         if self.reduce is None:
             return estimates
-        return self.reduce(jax.tree.map(_bare, estimates, is_leaf=_is_labelled))
-
-
-class Column(NamedTuple):
-    """One array of one seed's estimates."""
-
-    name: str
-    axes: tuple[str, ...]
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-
-def flatten_estimates(estimates: Mapping[str, Any]) -> dict[Column, Array]:
-    """Name each array by its path, as in "params.hidden.weights", and name its axes."""
-    if not isinstance(estimates, Mapping):
-        raise InputError(f"estimates must be a dict of arrays, not {type(estimates).__name__}")
-    columns = {}
-    for root, tree in estimates.items():
-        for path, leaf in jax.tree.leaves_with_path(tree, is_leaf=_is_labelled):
-            name = leaf_name(root, path)
-            array = jnp.asarray(_bare(leaf))
-            axes = leaf.axes if _is_labelled(leaf) else _default_axes(name, array.ndim)
-            if len(set(axes)) != array.ndim or {name, *axes} & {"seed", "step"}:
-                raise InputError(
-                    f"the estimate {name!r} of shape {array.shape} needs a different name for each "
-                    f"axis, not {axes}, and neither it nor they may be called seed or step"
-                )
-            columns[Column(name, tuple(axes), array.shape, np.dtype(array.dtype))] = array
-    return columns
-
-
-def leaf_name(root: str, path: Sequence[Any]) -> str:
-    inner = jax.tree_util.keystr(tuple(path), simple=True, separator=".")
-    return (f"{root}.{inner}" if inner else root).replace("/", ".")  # NetCDF nests at a slash
-
-
-def _default_axes(name: str, rank: int) -> tuple[str, ...]:
-    if name in ("q", "policy") and rank == 2:
-        return "observation", "action"
-    return tuple(f"{name}_axis{k}" for k in range(rank))
-
-
-def _is_labelled(node: Any) -> bool:
-    return isinstance(node, Labelled)
-
-
-def _bare(leaf: Any) -> Any:
-    return leaf.value if _is_labelled(leaf) else leaf
+        return self.reduce(without_labels(estimates))

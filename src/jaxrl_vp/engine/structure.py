@@ -45,9 +45,8 @@ def separate(env: Environment, learner: Learner, dtype: np.dtype) -> tuple[Struc
     for leaf in fixed:
         _check_can_be_fixed(leaf)
     contents = json.dumps(describe([*fixed, *_static_values(env), *_static_values(learner)]))
-    return Structure(tree, shapes, dtype, contents), [
-        array for array in arrays if array is not None
-    ]
+    settings = [array for array in arrays if array is not None]
+    return Structure(tree, shapes, dtype, contents), settings
 
 
 def _is_shape(leaf: Any) -> bool:
@@ -79,11 +78,8 @@ def _with_declared_floats(node: Any) -> Any:
             continue
         value = getattr(node, field.name)
         is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        new = (
-            float(value)
-            if is_whole and "float" in str(field.type)
-            else _with_declared_floats(value)
-        )
+        is_float = is_whole and "float" in str(field.type)
+        new = float(value) if is_float else _with_declared_floats(value)
         if new is not value:
             changes[field.name] = new
     return dataclasses.replace(node, **changes) if changes else node

@@ -18,7 +18,8 @@ from jaxrl_vp.engine.ledger import Ledger
 from jaxrl_vp.engine.plan import Plan, trace_points
 from jaxrl_vp.engine.progress import Report, reporter
 from jaxrl_vp.engine.recording import Record
-from jaxrl_vp.engine.workers import run_batches, unwinding_on_sigterm
+from jaxrl_vp.engine.signals import unwinding_on_sigterm
+from jaxrl_vp.engine.workers import run_batches
 from jaxrl_vp.errors import InputError, check_count, unknown_name
 from jaxrl_vp.model import Model
 from jaxrl_vp.protocols import Environment, Learner

@@ -12,9 +12,10 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr
 
 from jaxrl_vp.engine import keys, one_seed
+from jaxrl_vp.engine.columns import Column, flatten_estimates
 from jaxrl_vp.engine.compiler import jaxprs
 from jaxrl_vp.engine.compiler.simplify import simplify
-from jaxrl_vp.engine.recording import Column, Record, flatten_estimates
+from jaxrl_vp.engine.recording import Record
 from jaxrl_vp.engine.structure import Structure
 from jaxrl_vp.errors import InputError
 
@@ -112,9 +113,8 @@ class _CarryForm:
             )
         arrays = [jnp.asarray(leaf) for leaf in leaves]
         for path, array, (shape, dtype) in zip(self.paths, arrays, self._types, strict=True):
-            if (array.shape, array.dtype) != (shape, dtype) and not _only_wider(
-                array, shape, dtype
-            ):
+            is_same = (array.shape, array.dtype) == (shape, dtype)
+            if not (is_same or _only_wider(array, shape, dtype)):
                 raise InputError(
                     f"the state at {path!r} starts as {dtype}{list(shape)}, but a step changed it "
                     f"to {array.dtype}{list(array.shape)}"

@@ -80,7 +80,7 @@ def _made(name: str) -> Any:
     try:
         import gymnax
     except ImportError:
-        raise InputError("gymnax is not installed: pip install 'jaxrl_vp[gymnax]'") from None
+        raise InputError("gymnax is missing: install jaxrl_vp with its `gymnax` extra") from None
     if name not in gymnax.registered_envs:
         raise InputError(unknown_name("gymnax environment", name, gymnax.registered_envs))
     return gymnax.make(name)[0]

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxrl_vp.errors import ModelError, check_penalty
 from jaxrl_vp.exact.arguments import check_model
+from jaxrl_vp.exact.display import Tabular, episodic_note, frame, policy_labels
 from jaxrl_vp.exact.evaluation import long_run
 from jaxrl_vp.exact.process import Process
-from jaxrl_vp.exact.solutions import Tabular, episodic_note, frame, policy_labels
 from jaxrl_vp.model import Model
 
 if TYPE_CHECKING:

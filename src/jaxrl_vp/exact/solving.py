@@ -5,11 +5,12 @@ from typing import overload
 import numpy as np
 
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
+from jaxrl_vp.exact.display import episodic_note
 from jaxrl_vp.exact.evaluation import evaluate_chain
 from jaxrl_vp.exact.mean_variance import Point, Search, Weights
 from jaxrl_vp.exact.policy_iteration import Optimum, PolicyIteration
 from jaxrl_vp.exact.process import Process
-from jaxrl_vp.exact.solutions import DiscountedSolution, Solution, episodic_note
+from jaxrl_vp.exact.solutions import DiscountedSolution, Solution
 from jaxrl_vp.model import Model
 
 

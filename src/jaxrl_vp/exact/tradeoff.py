@@ -15,6 +15,7 @@ import numpy as np
 
 from jaxrl_vp.errors import check_number, check_penalty
 from jaxrl_vp.exact.arguments import check_fully_observed
+from jaxrl_vp.exact.display import Tabular, episodic_note, frame, json_safe, policy_labels
 from jaxrl_vp.exact.enumeration import can_enumerate, enumerate_policies
 from jaxrl_vp.exact.evaluation import Evaluation, evaluate
 from jaxrl_vp.exact.mean_variance import (
@@ -25,15 +26,7 @@ from jaxrl_vp.exact.mean_variance import (
     Search,
     Weights,
 )
-from jaxrl_vp.exact.solutions import (
-    PolicyRates,
-    Solution,
-    Tabular,
-    episodic_note,
-    frame,
-    json_safe,
-    policy_labels,
-)
+from jaxrl_vp.exact.solutions import PolicyRates, Solution
 from jaxrl_vp.exact.solving import completed_solution
 from jaxrl_vp.model import Model
 

@@ -1,15 +1,14 @@
 """What the tabular learners of Q-values share."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxrl_vp import schedules, tables
+from jaxrl_vp import tables
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.policies.exploration import Exploration
 from jaxrl_vp.protocols import Timestep
-from jaxrl_vp.schedules import StepSize
 
 
 class ValueLearner:
@@ -44,8 +43,6 @@ def greedy_action(values: Array, allowed: Array, axis: int = -1) -> Array:
 
 def greedy_estimates(q: Array, allowed: Array, tried: Array | None = None) -> dict[str, Array]:
     """Return "q" and "policy". The policy keeps to `tried` actions, where a state has any."""
-    # XLA could compute q twice and round the copies differently, so that none equals the best.
-    q = lax.optimization_barrier(q)
     choices = allowed if tried is None else tried_or_any(tried) & allowed
     return {"q": tables.hide_barred(q, allowed), "policy": tables.greedy_policy(q, choices)}
 
@@ -58,35 +55,3 @@ def scored_rates(mean: Array, variance: Array, duration: Array, penalty: Any) ->
     """Turn the moments of one transition into rates per unit of time."""
     amounts = {"mean": mean, "variance": variance, "score": mean - penalty * variance}
     return {name: amount / duration for name, amount in amounts.items()}
-
-
-def check_step_sizes(**step_sizes: StepSize) -> None:
-    for name, step_size in step_sizes.items():
-        schedules.check_step_size(name, step_size)
-
-
-def stretched_rate(step_size: StepSize, stretch: Any, step: Array, visit: Array) -> Array:
-    """Read a schedule on a clock that ticks once in `stretch` steps or visits."""
-    return schedules.rate(step_size, 1 + (step - 1.0) / stretch, 1 + (visit - 1.0) / stretch)
-
-
-class Reference(NamedTuple):
-    """The state whose value relative value iteration subtracts, which then tends to the gain.
-
-    That holds only if the state recurs. So a state that is visited twice as often takes over.
-    """
-
-    observation: Array
-    visits: Array
-    value: Array
-
-    @classmethod
-    def start(cls, *value_shape: int) -> "Reference":
-        return cls(jnp.int32(0), jnp.int32(-1), jnp.zeros(value_shape))
-
-    def on_arrival(self, observation: Array, visits: Array, value: Array) -> "Reference":
-        """Note an arrival at a state, given the visit counts of its actions and its value."""
-        total = jnp.sum(visits, dtype=jnp.int32)
-        chosen = (observation == self.observation) | (total // 2 > self.visits)
-        new = observation, total, value
-        return Reference(*(jnp.where(chosen, *each) for each in zip(new, self, strict=True)))

@@ -33,10 +33,8 @@ class Actor:
         cls, policy: Policy | None, params: Params | None, key: Array, spec: Spec
     ) -> tuple["Actor", Params]:
         policy = policies.resolve(policy, spec)
-        params, memory = (
-            policies.starting_params(policy, spec, params, key),
-            policy.first_memory(spec),
-        )
+        params = policies.starting_params(policy, spec, params, key)
+        memory = policy.first_memory(spec)
         return cls(zeros_like(params), memory, memory, spec), params
 
     def act(

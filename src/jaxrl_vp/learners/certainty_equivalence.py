@@ -59,10 +59,8 @@ class CertaintyEquivalence:
                 f"{MOST_COUNTS:,}, but {states:,} states and {actions:,} actions need "
                 f"{states * actions * states:,}. Use ModelBuildingQ or VariancePenalizedQ."
             )
-        counts, zeros = (
-            tables.zeros(spec, states, dtype="int32"),
-            Compensated.zeros(states, actions),
-        )
+        counts = tables.zeros(spec, states, dtype="int32")
+        zeros = Compensated.zeros(states, actions)
         return State(counts, tables.zeros(spec, dtype="int32"), zeros, zeros, zeros)
 
     def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:

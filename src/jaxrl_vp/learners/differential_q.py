@@ -8,9 +8,8 @@ from typing import NamedTuple
 from jax import Array
 
 from jaxrl_vp.errors import check_number
-from jaxrl_vp.learners.action_values import ValueLearner, check_step_sizes
-from jaxrl_vp.learners.relative_values import STEP_SIZE, RelativeValues
-from jaxrl_vp.objectives import MeanVariance
+from jaxrl_vp.learners.relative_values import STEP_SIZE, RelativeValueLearner, RelativeValues
+from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
@@ -24,7 +23,7 @@ class State(NamedTuple):
 
 
 @pytree
-class DifferentialQ(ValueLearner):
+class DifferentialQ(RelativeValueLearner):
     """Differential Q-learning, for the average reward of an MDP or SMDP.
 
     Attributes:
@@ -35,19 +34,12 @@ class DifferentialQ(ValueLearner):
     gain_ratio: float = 0.1
     exploration: Exploration = Uniform()
 
-    @property
-    def objective(self) -> MeanVariance:
-        return MeanVariance()
-
     def check(self) -> None:
         check_step_sizes(step_size=self.step_size)
         check_number("gain_ratio", self.gain_ratio, above=0)
 
     def init(self, key: Array, spec: Spec) -> State:
         return State(RelativeValues.start(spec), Compensated.zeros())
-
-    def action_values(self, state: State, observation: Array | slice) -> Array:
-        return state.values.q.value[observation]
 
     def update(self, state: State, transition: Transition) -> State:
         values, change = state.values.step(transition, self.rates(state)["mean"], self.step_size)

@@ -16,13 +16,9 @@ from jax import Array
 
 from jaxrl_vp import tables
 from jaxrl_vp.errors import check_discount, check_number
-from jaxrl_vp.learners.action_values import (
-    Reference,
-    ValueLearner,
-    check_step_sizes,
-    greedy_action,
-    stretched_rate,
-)
+from jaxrl_vp.learners.action_values import ValueLearner, greedy_action
+from jaxrl_vp.learners.reference import Reference
+from jaxrl_vp.learners.step_sizes import averaging_rate, check_step_sizes, stretched_rate
 from jaxrl_vp.learners.three_tables import ThreeTables
 from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.policies.exploration import Exploration, Uniform
@@ -54,14 +50,10 @@ class Averages(NamedTuple):
         pair = transition.observation, transition.action
         return Averages(
             reference,
-            self.q.toward_at(pair, q, _averaging_rate(visit)),
-            self.reference_value.toward(reference.value, _averaging_rate(transition.step)),
+            self.q.toward_at(pair, q, averaging_rate(visit)),
+            self.reference_value.toward(reference.value, averaging_rate(transition.step)),
             jnp.minimum(self.shortest_duration, transition.duration),
         )
-
-
-def _averaging_rate(n: Array) -> Array:
-    return 3.0 / (n + 2)  # weighs the n-th term by n^2, to forget the start
 
 
 class State(NamedTuple):

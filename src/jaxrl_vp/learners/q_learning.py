@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxrl_vp import tables
 from jaxrl_vp.errors import check_discount, check_number
-from jaxrl_vp.learners.action_values import ValueLearner, check_step_sizes, stretched_rate
+from jaxrl_vp.learners.action_values import ValueLearner
+from jaxrl_vp.learners.step_sizes import check_step_sizes, stretched_rate
 from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition

@@ -6,12 +6,14 @@ T(i, a) is the pair's mean duration and T that of all transitions; in an MDP bot
 the duration turns an SMDP into an MDP with the same gain (Schweitzer's transformation).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_vp import schedules, tables
+from jaxrl_vp.learners.action_values import ValueLearner
+from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.schedules import Polynomial, StepSize
 from jaxrl_vp.tables import Compensated
@@ -50,3 +52,14 @@ class RelativeValues(NamedTuple):
             self.q.toward_at(pair, target, alpha), visits, durations, mean_duration
         )
         return values, alpha * (target - self.q.value[pair])
+
+
+class RelativeValueLearner(ValueLearner):
+    """A learner of average reward whose state has the field `values`, a `RelativeValues`."""
+
+    @property
+    def objective(self) -> MeanVariance:
+        return MeanVariance()
+
+    def action_values(self, state: Any, observation: Array | slice) -> Array:
+        return state.values.q.value[observation]

@@ -15,8 +15,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_vp import schedules, tables
-from jaxrl_vp.learners.action_values import ValueLearner, check_step_sizes
+from jaxrl_vp.learners.action_values import ValueLearner
 from jaxrl_vp.learners.relative_values import STEP_SIZE
+from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.exploration import EpsilonGreedy, Exploration
 from jaxrl_vp.protocols import Spec, Transition

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from jax import Array
 
-from jaxrl_vp.learners.action_values import Reference, ValueLearner, check_step_sizes
-from jaxrl_vp.learners.relative_values import STEP_SIZE, RelativeValues
-from jaxrl_vp.objectives import MeanVariance
+from jaxrl_vp.learners.reference import Reference
+from jaxrl_vp.learners.relative_values import STEP_SIZE, RelativeValueLearner, RelativeValues
+from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
@@ -19,24 +19,17 @@ class State(NamedTuple):
 
 
 @pytree
-class RVIQ(ValueLearner):
+class RVIQ(RelativeValueLearner):
     """Relative value iteration Q-learning, for the average reward of an MDP or SMDP."""
 
     step_size: StepSize = STEP_SIZE
     exploration: Exploration = Uniform()
-
-    @property
-    def objective(self) -> MeanVariance:
-        return MeanVariance()
 
     def check(self) -> None:
         check_step_sizes(step_size=self.step_size)
 
     def init(self, key: Array, spec: Spec) -> State:
         return State(RelativeValues.start(spec), Reference.start())
-
-    def action_values(self, state: State, observation: Array | slice) -> Array:
-        return state.values.q.value[observation]
 
     def update(self, state: State, transition: Transition) -> State:
         values, _ = state.values.step(transition, self.rates(state)["mean"], self.step_size)

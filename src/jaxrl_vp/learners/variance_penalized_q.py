@@ -22,12 +22,12 @@ from jaxrl_vp import schedules, tables
 from jaxrl_vp.errors import check_count, check_penalty
 from jaxrl_vp.learners.action_values import (
     ValueLearner,
-    check_step_sizes,
     greedy_action,
     greedy_estimates,
     scored_rates,
 )
 from jaxrl_vp.learners.lanes import Experience, Lanes
+from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition

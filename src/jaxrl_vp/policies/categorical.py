@@ -89,7 +89,7 @@ class Softmax(Categorical):
         if self.features is None:
             count = networks.size(space)
         elif callable(self.features):
-            count = jax.eval_shape(self._inputs, blank(space)).size
+            count = jax.eval_shape(self.inputs, blank(space)).size
         elif not isinstance(space, Discrete):
             raise InputError(f"features must be a function, because observations are {space}")
         else:
@@ -97,9 +97,10 @@ class Softmax(Categorical):
         return jnp.zeros((count, count_actions(self, spec)))
 
     def logits(self, params: Array, observation: Array) -> Array:
-        return networks.linear(params, self._inputs(observation))
+        return networks.linear(params, self.inputs(observation))
 
-    def _inputs(self, observation: Array) -> Array:
+    def inputs(self, observation: Array) -> Array:
+        """The observation's features, or with none the observation itself."""
         if self.features is None:
             return observation
         if callable(self.features):

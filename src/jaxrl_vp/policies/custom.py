@@ -43,10 +43,8 @@ class Custom:
             wanted, fits = f"logits of shape {(spec.actions.n,)}", shapes == (spec.actions.n,)
         else:
             shape = spec.actions.shape
-            wanted, fits = (
-                f"(mean, spread) of shape {shape}",
-                shapes in ((shape, ()), (shape, shape)),
-            )
+            wanted = f"(mean, spread) of shape {shape}"
+            fits = shapes in ((shape, ()), (shape, shape))
         if not fits:
             raise InputError(f"the policy's function must return {wanted}, not shapes {shapes}")
         return params

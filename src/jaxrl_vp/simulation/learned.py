@@ -9,7 +9,7 @@ import xarray as xr
 from jax import Array
 
 from jaxrl_vp import policies
-from jaxrl_vp.engine.recording import leaf_name
+from jaxrl_vp.engine.columns import leaf_name
 from jaxrl_vp.envs import as_environment
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Spec, Timestep
@@ -50,7 +50,7 @@ def score_learned(
     case = _only_case(case) if isinstance(case, Result) else case
     span = Span.checked(horizon, 0, unit)
     span = Span.checked(horizon, span.horizon // 4 if warmup is None else warmup, unit)
-    penalty = getattr(case.objective, "penalty", 0.0) if penalty is None else penalty
+    penalty = case.objective.penalty if penalty is None else penalty
     check_scoring(seeds, penalty, level, options)
     if not is_whole(case.problem):
         raise InputError(_NOT_IN_A_FILE.format("environment"))

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Interval(NamedTuple):
-    """An estimate over streams. That of a variance is not midway between its ends."""
+class Measurement(NamedTuple):
+    """An estimate over streams, with its interval. That of a variance is not in the middle."""
 
     estimate: Any
     low: Any
@@ -36,7 +36,7 @@ class Simulation:
         total: Reward over the whole horizon.
         variance_of_total: How that varies from seed to seed.
         total_variance: The growth of that variance per unit of time, as in `exact.evaluate`.
-        intervals: For each of those names, its `Interval` across seeds.
+        intervals: For each of those names, its `Measurement` across seeds.
         totals: Each seed's total, on the last axis.
     """
 
@@ -46,7 +46,7 @@ class Simulation:
     total: Any
     variance_of_total: Any
     total_variance: Any
-    intervals: dict[str, Interval]
+    intervals: dict[str, Measurement]
     totals: np.ndarray
     penalty: float
     level: float
@@ -65,7 +65,7 @@ class Simulation:
         rows = pd.MultiIndex.from_product(
             [range(table.shape[-1]), list(self.intervals)], names=["policy", "quantity"]
         )
-        frame = pd.DataFrame(np.concatenate(np.moveaxis(table, -1, 0)), rows, Interval._fields)
+        frame = pd.DataFrame(np.concatenate(np.moveaxis(table, -1, 0)), rows, Measurement._fields)
         return frame.reset_index().drop(columns=[] if np.ndim(self.mean) else "policy")
 
     def __repr__(self) -> str:
@@ -90,15 +90,16 @@ def summarise(sums: Sums, span: Span, penalty: float, level: float) -> Simulatio
     seeds = sums.mean.shape[-1]
     quantile = stdtrit(seeds - 1, (1 + level) / 2)
 
-    def average(samples: np.ndarray) -> Interval:
+    def average(samples: np.ndarray) -> Measurement:
         estimate, error = samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(seeds)
-        return Interval(estimate, estimate - quantile * error, estimate + quantile * error, error)
+        margin = quantile * error
+        return Measurement(estimate, estimate - margin, estimate + margin, error)
 
-    def spread(samples: np.ndarray) -> Interval:
+    def spread(samples: np.ndarray) -> Measurement:
         # A sample variance is skewed, so its interval is taken on the scale of its logarithm.
         estimate, _, _, error = average(_centred(samples) ** 2 * seeds / (seeds - 1))
         factor = np.exp(quantile * error / np.where(estimate > 0, estimate, 1))
-        return Interval(estimate, estimate / factor, estimate * factor, error)
+        return Measurement(estimate, estimate / factor, estimate * factor, error)
 
     totals, pace = sums.transitions * sums.mean, sums.transitions / sums.time
     means, offsets = totals / sums.time, _centred(sums.mean)

@@ -1,6 +1,6 @@
 """The tables and claims of both papers, recomputed.
 
-Each study is a function whose arguments default to the paper's case, and it returns a `Finding`.
+Each study is a function whose arguments default to the paper's case, and it returns a `Conclusion`.
 """
 
 from importlib import import_module
@@ -9,7 +9,7 @@ from typing import Any
 from jaxrl_vp.studies.registry import STUDIES, Entry, catalogue, run
 
 # Names load on first use, so that a list of the studies does not wait for JAX.
-_HOMES = {"Finding": "finding", "write_findings": "finding"} | {
+_HOMES = {"Conclusion": "conclusion", "write_conclusions": "conclusion"} | {
     each.function: each.module for each in STUDIES
 }
 __all__ = ["Entry", "catalogue", "run"]

@@ -15,8 +15,8 @@ from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.learners import published
 from jaxrl_vp.model import Model
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import amount, model_or, printed_learners
 
 
@@ -27,7 +27,7 @@ def q_paths(
     seeds: int = 512,
     steps: int = 100_000,
     tolerance: float = 0.02,
-) -> Finding:
+) -> Conclusion:
     """Hold the seeds' mean Q-values against the ODE, by default on Example I.
 
     The ODE describes small steps, so the verdict is on the last decade of the run.
@@ -65,7 +65,7 @@ def q_paths(
     )
     formats: Any = dict(zip(names[1:], [percent, percent, ".1f", ".1f"], strict=True))
     gaps = " and ".join(map(percent, frame["gap, last decade"]))
-    return Finding(
+    return Conclusion(
         "q-paths",
         claim="A-1 and A-2 follow their mean ODE",
         criterion=f"both gaps are within {percent(tolerance)} over the last decade of steps",

@@ -14,8 +14,8 @@ from jaxrl_vp.errors import check_number
 from jaxrl_vp.exact.arguments import check_fully_observed
 from jaxrl_vp.learners import VariancePenalizedQ, published
 from jaxrl_vp.model import Model
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import amount, model_or
 
 _OURS = "VariancePenalizedQ"
@@ -37,7 +37,7 @@ def risk_learners(
     seeds: int = 1024,
     steps: int = 20_000,
     share: float = 0.95,
-) -> Finding:
+) -> Conclusion:
     """Run B-1, or B-2 if the model has durations, beside `VariancePenalizedQ`.
 
     By default B-1 runs on Example II, and B-2 on `gosavi-smdp`.
@@ -78,7 +78,7 @@ def risk_learners(
     )
     formats: Any = {"optimal seeds": percent} | dict.fromkeys(_COLUMNS[3:], ".4g")
     theirs, ours = (" and ".join(map(percent, frame["optimal seeds"][k::2])) for k in (0, 1))
-    return Finding(
+    return Conclusion(
         "risk-learners",
         claim=f"the printed steps of {' and '.join(names)} find the optimal policy",
         criterion=f"the 95% interval of the share of optimal seeds lies above {percent(share)}",

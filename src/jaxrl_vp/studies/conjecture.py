@@ -14,8 +14,8 @@ from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.errors import check_count
 from jaxrl_vp.model import Model
 from jaxrl_vp.studies import neural_experiment
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of, any_of, below
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.neural_experiment import BASELINE, Task
 from jaxrl_vp.studies.subjects import model_or, without_durations
 
@@ -28,7 +28,7 @@ def neural_networks(
     steps: int | None = None,
     step_sizes: Sequence[float] = neural_experiment.STEP_SIZES,
     **options: Any,
-) -> Finding:
+) -> Conclusion:
     """Tune and compare networks with and without model building, by default on three problems.
 
     Args:
@@ -52,7 +52,7 @@ def neural_networks(
     return judge(neural_experiment.summary(runs))
 
 
-def judge(summary: pd.DataFrame) -> Finding:
+def judge(summary: pd.DataFrame) -> Conclusion:
     """Decide the claim from `neural_experiment.summary`."""
     decisions, clauses = [], []
     for problem, rows in summary.groupby("problem", sort=False):
@@ -81,7 +81,7 @@ def judge(summary: pd.DataFrame) -> Finding:
         )
         for measure in ("wobble", "error")
     ]
-    return Finding(
+    return Conclusion(
         "neural-networks",
         claim="model building steadies a network of Q-values, at no cost in error",
         criterion=(
@@ -109,15 +109,12 @@ def _draw(summary: pd.DataFrame, measure: str, ax: Axes) -> None:
     baseline = rows[rows["learner"] == BASELINE].set_index("problem")["mean"]
     builders = list(rows[rows["learner"] != BASELINE].groupby("learner", sort=False))
     places = np.arange(len(baseline))
-    for k, ((name, own), colour) in enumerate(
-        zip(builders, canvas.colours(len(builders)), strict=True)
-    ):
-        ratio, margin = (
-            1 + own["gap"] / baseline.values,
-            (own["high"] - own["gap"]) / baseline.values,
-        )
+    colours = canvas.colours(len(builders))
+    for k, (name, own) in enumerate(builders):
+        ratio = 1 + own["gap"] / baseline.values
+        margin = (own["high"] - own["gap"]) / baseline.values
         shift = 0.2 * (k - (len(builders) - 1) / 2)
-        ax.errorbar(ratio, places + shift, xerr=margin, fmt="o", color=colour, label=name)
+        ax.errorbar(ratio, places + shift, xerr=margin, fmt="o", color=colours[k], label=name)
     ax.axvline(1, color="black", **canvas.EXACT)
     ax.set_yticks(places, [canvas.plain(each) for each in baseline.index])
     ax.set(xlabel=f"{measure}, over the {BASELINE} learner's", ylim=(len(places) - 0.5, -1))

@@ -17,9 +17,9 @@ from jaxrl_vp.analysis.documents import percent
 from jaxrl_vp.analysis.intervals import wilson_interval
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.errors import check_count
-from jaxrl_vp.exact.solutions import policy_labels
+from jaxrl_vp.exact.display import policy_labels
 from jaxrl_vp.model import Model
-from jaxrl_vp.studies.finding import Finding
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.subjects import model_or
 
 _STARTS = 60
@@ -28,7 +28,7 @@ _RANDOM_PENALTIES = 0.5, 2.0
 
 def false_solutions(
     model: Model | None = None, penalty: float = 10.0, *, random_models: int | None = None
-) -> Finding:
+) -> Conclusion:
     """List the solutions of equation (3), by default on `inventory`.
 
     Args:
@@ -73,7 +73,7 @@ def false_solutions(
             f"{model.name} has {len(solutions)} solutions, with scores from the optimal "
             f"{best.score:.4g} down to {false[-1].score:.4g}"
         )
-    return Finding(
+    return Conclusion(
         "false-solutions",
         claim="every solution of equation (3) is optimal",
         criterion="no solution scores less than the global optimum",

@@ -18,9 +18,9 @@ from jaxrl_vp.analysis.intervals import Interval, mean_interval
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.exact import gradient
 from jaxrl_vp.model import Model
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of, any_of, below
 from jaxrl_vp.studies.estimates import estimate
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import model_or
 
 _CURVE = np.linspace(0, 0.999, 41)
@@ -34,7 +34,7 @@ def wrong_direction(
     trace_decays: ArrayLike = (0.5, 0.75, 0.92, 0.97),
     seeds: int = 256,
     steps: int = 20_000,
-) -> Finding:
+) -> Conclusion:
     """Project GPOMDP's estimates on the true gradient, by default on `two-loops`.
 
     Args:
@@ -66,7 +66,7 @@ def wrong_direction(
     )
     turning = f"changes sign at beta {' and '.join(turns)}" if turns else "keeps its sign"
     lowest = int(learned.estimate[:-1].argmin())
-    return Finding(
+    return Conclusion(
         "wrong-direction",
         claim="a small beta can point the estimate downhill, and one near 1 mends it",
         criterion=(

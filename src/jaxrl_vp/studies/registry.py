@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jaxrl_vp.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
-    from jaxrl_vp.studies.finding import Finding
+    from jaxrl_vp.studies.conclusion import Conclusion
 
 
 class Entry(NamedTuple):
@@ -49,7 +49,7 @@ def entry(name: str) -> Entry:
     return known[name]
 
 
-def run(name: str, /, **arguments: Any) -> "Finding":
+def run(name: str, /, **arguments: Any) -> "Conclusion":
     """Run a study: the paper's case, unless `arguments` to its function say otherwise."""
     study = entry(name)
     return getattr(import_module(f"{__package__}.{study.module}"), study.function)(**arguments)

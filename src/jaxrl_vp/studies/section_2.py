@@ -18,8 +18,8 @@ from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import check_number
 from jaxrl_vp.learners import OLPOMDP, LinearTD
 from jaxrl_vp.model import Model
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of, within
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import model_or, without_durations
 
 
@@ -32,7 +32,7 @@ def td_counterexample(
     seeds: int = 512,
     steps: int = 100_000,
     tolerance: float = 0.01,
-) -> Finding:
+) -> Conclusion:
     """Give TD(1) and OLPOMDP the same features, by default on `two-state`.
 
     TD(1) watches the policy with the best mean reward.
@@ -74,7 +74,7 @@ def td_counterexample(
     means = {"optimal": best.mean, "greedy for TD(1)'s limit": greedy, "OLPOMDP's": estimate}
     by_policy = {"policy": list(means)} | best.shown(mean=np.array(list(means.values())))
     run = f"means of {seeds:,} seeds of {steps:,} steps"
-    return Finding(
+    return Conclusion(
         "td-counterexample",
         claim="TD(1) can learn to prefer a worse policy than OLPOMDP finds with the same features",
         criterion=(

@@ -12,8 +12,8 @@ from jaxrl_vp.engine import Record, sweep
 from jaxrl_vp.errors import check_count
 from jaxrl_vp.learners import ModelBuildingQ
 from jaxrl_vp.model import Model
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import amount, model_or, printed_learners
 
 PRINTED = {
@@ -35,7 +35,7 @@ def q_values(
     steps: int = 100_000,
     stated_steps: int = 100,
     tolerance: float = 0.1,
-) -> Finding:
+) -> Conclusion:
     """Run A-1 and A-2 as printed, beside `ModelBuildingQ`, by default on Example I.
 
     Args:
@@ -79,7 +79,7 @@ def q_values(
         parts.append(_plot(comparison, theirs.name, name, aim))
 
     early, late, recommended = (" and ".join(each) for each in zip(*errors, strict=True))
-    return Finding(
+    return Conclusion(
         "q-values",
         claim=f"A-1 and A-2 come near the exact Q-values in {stated_steps:,} steps",
         criterion=(

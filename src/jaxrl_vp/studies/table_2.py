@@ -14,12 +14,12 @@ from jaxrl_vp.analysis.intervals import Interval
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import InputError, check_number, unknown_name
 from jaxrl_vp.exact.arguments import check_fully_observed
-from jaxrl_vp.exact.solutions import policy_labels
+from jaxrl_vp.exact.display import policy_labels
 from jaxrl_vp.learners import VariancePenalizedQ
 from jaxrl_vp.model import Model
 from jaxrl_vp.simulation import simulate
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import model_or
 
 Printed = Mapping[str, Sequence[float]]
@@ -52,7 +52,7 @@ def policy_scores(
     seeds: int = 64,
     steps: int = 100_000,
     tolerance: float = 0.02,
-) -> Finding:
+) -> Conclusion:
     """Enumerate the policies, simulate the best eight, and learn the best.
 
     By default it does so for both of the paper's examples.
@@ -96,7 +96,7 @@ def policy_scores(
     if len(matches):
         criterion = f"every printed number is within 0.000001 of the exact one, and {criterion}"
         evidence = f"{matches.sum()} of {len(matches)} printed numbers match{misprint}, {evidence}"
-    return Finding(
+    return Conclusion(
         "policy-scores",
         claim=f"{source} gives each policy's mean, variance and score",
         criterion=criterion,

@@ -18,9 +18,9 @@ from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.errors import check_number
 from jaxrl_vp.exact import gradient_bias, variance_law
 from jaxrl_vp.model import Model
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of
 from jaxrl_vp.studies.estimates import estimate
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import model_or, policy_or_papers
 
 _PAPERS_PARAMS = (1.0, -1.0), (1.0, -1.0)
@@ -36,7 +36,7 @@ def bias_variance(
     seeds: int = 512,
     steps: int = 20_000,
     tolerance: float = 0.2,
-) -> Finding:
+) -> Conclusion:
     """Measure GPOMDP's bias and variance against beta, by default on `three-state`.
 
     Both laws are about beta near 1 and long runs. So the exponents of 1 - beta are taken between
@@ -88,7 +88,7 @@ def bias_variance(
         "norm. The ratio is the left side of Theorem 5 over tau (1 - beta), and the law is "
         "1 / (T (1 - beta)^2)."
     )
-    return Finding(
+    return Conclusion(
         "bias-variance",
         claim="the bias falls as 1 - beta, and the variance grows as 1 / (T (1 - beta)^2)",
         criterion=(

@@ -17,8 +17,8 @@ from jaxrl_vp.exact import equilibria
 from jaxrl_vp.learners import published
 from jaxrl_vp.model import Model
 from jaxrl_vp.schedules import Polynomial
+from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of
-from jaxrl_vp.studies.finding import Finding
 from jaxrl_vp.studies.subjects import model_or, policy_or_papers
 
 _PAPERS_STARTS = {"A": (1, 1), "B": (2, -2), "C": (-3, 1), "D": (-3, -3)}  # action 1's weights
@@ -38,7 +38,7 @@ def parameter_paths(
     seeds: int = 1024,
     steps: int = 100_000,
     tolerance: float = 0.02,
-) -> Finding:
+) -> Conclusion:
     """Hold `published.OLPOMDP` against its ODE, by default on `three-state` from four starts.
 
     Args:
@@ -93,7 +93,7 @@ def parameter_paths(
         )
         parts.append(Plot("gradient field", partial(plots.gradient_field, points), caption))
     judged = frame[:-1]
-    return Finding(
+    return Conclusion(
         "parameter-paths",
         claim="OLPOMDP follows the ODE of Theorem 6 to a stable equilibrium",
         criterion=(

@@ -223,9 +223,8 @@ def _scatter(
     if numbers.operand_batching_dims or is_apply:
         return None
     window = lax.expand_dims(update, numbers.inserted_window_dims)
-    starts: list[Any] = [np.zeros((), jax.typeof(index[0]).dtype if index else np.int32)] * np.ndim(
-        table
-    )
+    zero = np.zeros((), jax.typeof(index[0]).dtype if index else np.int32)
+    starts: list[Any] = [zero] * np.ndim(table)
     for axis, start in zip(numbers.scatter_dims_to_operand_dims, index, strict=True):
         starts[axis] = start
     old = lax.dynamic_slice(table, starts, window.shape, allow_negative_indices=False)

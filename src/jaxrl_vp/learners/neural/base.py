@@ -18,8 +18,9 @@ from jax import Array
 
 from jaxrl_vp import tables
 from jaxrl_vp.errors import InputError, check_discount
-from jaxrl_vp.learners.action_values import ValueLearner, check_step_sizes, greedy_estimates
+from jaxrl_vp.learners.action_values import ValueLearner, greedy_estimates
 from jaxrl_vp.learners.neural.network import Fit, Fitter, Greedy
+from jaxrl_vp.learners.step_sizes import averaging_rate, check_step_sizes
 from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.policies.parameters import blank, hold_as_arrays
@@ -123,7 +124,7 @@ class NeuralLearner(ValueLearner):
             pair = transition.observation, transition.action
             running = running._replace(
                 duration=running.duration.toward(transition.duration, rate),
-                gain=running.gain.toward(rho, 3.0 / (step + 2)),
+                gain=running.gain.toward(rho, averaging_rate(step)),
                 reference=jax.tree.map(partial(jnp.where, is_due), pair, running.reference),
             )
             length = transition.duration / running.duration.value

@@ -37,7 +37,7 @@ class Greedy(Softmax):
         return networks.init(key, inputs, self.hidden, spec.actions.n)
 
     def logits(self, params: Any, observation: Array) -> Array:
-        return networks.apply(params, self._inputs(observation))
+        return networks.apply(params, self.inputs(observation))
 
     def sample(
         self, key: Array, params: Network, memory: Any, observation: Array, allowed: Any

@@ -5,6 +5,7 @@
 Q~(i*, a*) tends to the optimal mean reward of a transition, provided that the pair recurs.
 """
 
+import numpy as np
 from jax import Array
 
 from jaxrl_vp import tables
@@ -38,6 +39,15 @@ class A2(ModelBuilder):
             check_count("reference_state", self.reference_state, at_least=0),
             check_count("reference_action", self.reference_action, at_least=0),
         )
+
+    def check_allowed(self, allowed: np.ndarray) -> None:
+        """A barred pair is never updated, so the Q-values would drift without end."""
+        (state, action), (states, actions) = self.reference, allowed.shape
+        if state < states and action < actions and not allowed[state, action]:
+            raise InputError(
+                f"the reference pair {self.reference} is barred: give "
+                f"reference_action={allowed[state].argmax()}, or another reference_state"
+            )
 
     def init(self, key: Array, spec: Spec) -> State:
         (state, action), (states, actions) = self.reference, spec.table_shape

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from jax import Array
 
 from jaxrl_vp import schedules, tables
-from jaxrl_vp.learners.action_values import ValueLearner, check_step_sizes
+from jaxrl_vp.learners.action_values import ValueLearner
+from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.learners.three_tables import ThreeTables
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.schedules import StepSize

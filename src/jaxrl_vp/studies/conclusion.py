@@ -1,4 +1,4 @@
-"""What a study found, and the page of several findings."""
+"""What a study found, and the page of several conclusions."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ _OPENINGS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Finding:
+class Conclusion:
     """A claim, held against the numbers of one run.
 
     Attributes:
@@ -83,12 +83,12 @@ class Finding:
         return [*shown, self._criterion(), self.sentence]
 
 
-def write_findings(findings: Iterable[Finding], folder: str | os.PathLike[str]) -> Path:
+def write_conclusions(conclusions: Iterable[Conclusion], folder: str | os.PathLike[str]) -> Path:
     """Write report.html, with its figures and tables beside it. Return the page's path."""
-    findings = list(findings)
-    if not findings or not all(isinstance(each, Finding) for each in findings):
-        raise InputError("write_findings takes a list of one or more findings of studies")
-    rows = [(each.name, _VERDICTS[each.held], each.claim) for each in findings]
+    conclusions = list(conclusions)
+    if not conclusions or not all(isinstance(each, Conclusion) for each in conclusions):
+        raise InputError("write_conclusions takes a list of one or more conclusions of studies")
+    rows = [(each.name, _VERDICTS[each.held], each.claim) for each in conclusions]
     verdicts = Table("verdicts", pd.DataFrame(rows, columns=["study", "verdict", "claim"]))
     about = (
         "The papers are Gosavi's \"Reinforcement learning for model building and variance-"
@@ -96,5 +96,5 @@ def write_findings(findings: Iterable[Finding], folder: str | os.PathLike[str]) 
         'partially observable Markov decision processes". Each verdict was decided from the '
         "numbers of this run, by the criterion that its section states."
     )
-    sections = [Section("Verdicts", [verdicts, about]), *(each.section() for each in findings)]
+    sections = [Section("Verdicts", [verdicts, about]), *(each.section() for each in conclusions)]
     return write_page(folder, "Two papers, recomputed", sections)

@@ -47,17 +47,17 @@ def test_the_page_opens_with_the_verdicts_and_keeps_labels_as_text(tmp_path):
     model = vp.Model.from_arrays(
         np.ones((1, 2, 1)), [[0, 1]], action_labels=["a", "<b>\x1b"], name="<i>mine"
     )
-    findings = [studies.false_solutions(model, 0.0), judge(summary(wobble=1, error=0))]
-    page = studies.write_findings(findings, tmp_path).read_text()
+    conclusions = [studies.false_solutions(model, 0.0), judge(summary(wobble=1, error=0))]
+    page = studies.write_conclusions(conclusions, tmp_path).read_text()
     verdicts = pd.read_csv(tmp_path / "tables" / "verdicts.csv")
     assert verdicts["verdict"].tolist() == ["held", "did not hold"]
     assert page.index("Verdicts</h2>") < page.index("It held that")
     assert page.count('src="data:image/png') == 3
     assert "&lt;i&gt;mine" in page and "<i>" not in page and "<b>" not in page
 
-    text = str(findings[0])
-    assert text.startswith(findings[0].title) and "\x1b" not in text
-    assert " ".join(text.split()).endswith(findings[0].sentence)
+    text = str(conclusions[0])
+    assert text.startswith(conclusions[0].title) and "\x1b" not in text
+    assert " ".join(text.split()).endswith(conclusions[0].sentence)
 
 
 def summary(wobble, error, overflowed=0):
@@ -79,6 +79,6 @@ def summary(wobble, error, overflowed=0):
     [((-1, 0), True), ((1, -1), False), ((-1, 1), False), ((-1, 0, 1), False), ((-0.1, 0), None)],
 )
 def test_a_steadier_network_wobbles_less_and_errs_no_more(gaps, held):
-    finding = judge(summary(*gaps))
-    assert finding.held is held
-    assert f"{1 + gaps[0] / 2:.2f} and {1 + gaps[1] / 2:.2f} on mine" in finding.sentence
+    conclusion = judge(summary(*gaps))
+    assert conclusion.held is held
+    assert f"{1 + gaps[0] / 2:.2f} and {1 + gaps[1] / 2:.2f} on mine" in conclusion.sentence

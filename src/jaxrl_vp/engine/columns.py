@@ -1,0 +1,68 @@
+"""A learner's estimates, as named arrays with named axes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_vp.errors import InputError
+from jaxrl_vp.protocols import Labelled
+
+
+class Column(NamedTuple):
+    """One array of one seed's estimates."""
+
+    name: str
+    axes: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def flatten_estimates(estimates: Mapping[str, Any]) -> dict[Column, Array]:
+    """Name each array by its path, as in "params.hidden.weights", and name its axes."""
+    if not isinstance(estimates, Mapping):
+        raise InputError(f"estimates must be a dict of arrays, not {type(estimates).__name__}")
+    columns = {}
+    for root, tree in estimates.items():
+        for path, leaf in jax.tree.leaves_with_path(tree, is_leaf=_is_labelled):
+            name = leaf_name(root, path)
+            array = jnp.asarray(_bare(leaf))
+            axes = leaf.axes if _is_labelled(leaf) else _default_axes(name, array.ndim)
+            if len(set(axes)) != array.ndim or {name, *axes} & {"seed", "step"}:
+                raise InputError(
+                    f"the estimate {name!r} of shape {array.shape} needs a different name for each "
+                    f"axis, not {axes}, and neither it nor they may be called seed or step"
+                )
+            columns[Column(name, tuple(axes), array.shape, np.dtype(array.dtype))] = array
+    return columns
+
+
+def leaf_name(root: str, path: Sequence[Any]) -> str:
+    inner = jax.tree_util.keystr(tuple(path), simple=True, separator=".")
+    return (f"{root}.{inner}" if inner else root).replace("/", ".")  # NetCDF nests at a slash
+
+
+def without_labels(estimates: Any) -> Any:
+    return jax.tree.map(_bare, estimates, is_leaf=_is_labelled)
+
+
+def _default_axes(name: str, rank: int) -> tuple[str, ...]:
+    if name in ("q", "policy") and rank == 2:
+        return "observation", "action"
+    return tuple(f"{name}_axis{k}" for k in range(rank))
+
+
+def _is_labelled(node: Any) -> bool:
+    return isinstance(node, Labelled)
+
+
+def _bare(leaf: Any) -> Any:
+    return leaf.value if _is_labelled(leaf) else leaf
