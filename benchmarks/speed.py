@@ -5,6 +5,7 @@ Usage: python benchmarks/speed.py    (needs the `bench` extra, and an idle machi
 The learners' table is kept for each minor version of JAX, so run it once in each environment.
 """
 
+import functools
 import multiprocessing
 import os
 import platform
@@ -65,7 +66,7 @@ def learner_rows(races):
     yield "| Learner | Size | Ours | Numba | Plain JAX | x Numba | x plain JAX | Compiling, s |"
     yield "|---|---|--:|--:|--:|--:|--:|--:|"
     for (name, size), (ours, numba, plain, compiling) in races.items():
-        rates = f"{ours:.3g} | {numba:.3g} | {plain:.2g} | {ours / numba:.2f} | {ours / plain:.0f}"
+        rates = f"{ours:,.0f} | {numba:.0f} | {plain:.2g} | {ours / numba:.2f} | {ours / plain:.0f}"
         yield f"| {name} | {size[0]} x {size[1]} | {rates} | {compiling:.1f} |"
 
 
@@ -83,10 +84,11 @@ def user_against_built_in():
 
 
 def command(*arguments):
-    """Return the seconds and the peak memory of a fresh Python process."""
+    """Return the best seconds of three fresh Python processes, and their peak memory."""
     with tempfile.TemporaryDirectory() as folder:
         options = {"cwd": folder, "check": True, "capture_output": True}
-        taken = seconds(lambda: subprocess.run([sys.executable, *arguments], **options))
+        start = functools.partial(subprocess.run, [sys.executable, *arguments], **options)
+        taken = min(seconds(start) for _ in range(3))
     return taken, solvers.peak_bytes(of_children=True)
 
 
@@ -142,10 +144,11 @@ def draw(races, ax):
 
 
 def hardware():
-    listing = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    listing = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    name = re.search(r"model name\s*: (.*)", listing)
+    vectors = " with AVX-512" if "avx512f" in listing else " with AVX2" * ("avx2" in listing)
     return (
-        f"{name[1] if name else platform.processor()}, {os.cpu_count()} cores; Python "
+        f"{name[1] if name else platform.processor()}{vectors}, {os.cpu_count()} cores; Python "
         f"{platform.python_version()}, jax {version('jax')}, Numba {version('numba')}."
     )
 
