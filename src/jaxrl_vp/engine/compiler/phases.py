@@ -28,7 +28,7 @@ class Phases:
         self.outputs = transition.jaxpr.outvars
         inputs, carried = transition.jaxpr.invars, len(self.outputs)
         *self.settings, self.step, self.origin = inputs[:-carried]
-        self.carry = inputs[-carried:]
+        self.carry: list[Any] = inputs[-carried:]
         self.once: list[Equation] = []
         self.clocked: list[Equation] = []
         self.each_step: list[Equation] = []
