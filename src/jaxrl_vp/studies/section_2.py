@@ -104,7 +104,7 @@ def td_counterexample(
             Plot(
                 "olpomdp beside td",
                 partial(_draw, ascent, sign * greedy),
-                "OLPOMDP, with the same features. The dashed line is the optimum.",
+                "OLPOMDP, with the same features. The bound is the optimum of all policies.",
             ),
         ],
     )
