@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import fusion, jaxprs, packed
+from jaxrl_vp.engine.compiler import fusion, indexing, jaxprs, packed
 from jaxrl_vp.engine.compiler.jaxprs import Equation
 from jaxrl_vp.engine.compiler.phases import Phases
 from jaxrl_vp.engine.compiler.primitives import VIEWS
@@ -89,8 +89,8 @@ def _suits_lanes(transition: ClosedJaxpr, tables: dict[int, list[Equation]]) -> 
     alone = extra = 0
     for equation in jaxprs.live_equations(transition):
         name = equation.primitive.name
-        if name in ("dynamic_slice", "dynamic_update_slice"):
-            table, size = equation.invars[0], math.prod(packed.window(equation))
+        if indexing.is_access(equation):
+            table, size = equation.invars[0], math.prod(indexing.window(equation))
             alone += size
             if id(equation) in of_packed:
                 extra += _PACKED_ENTRY * size

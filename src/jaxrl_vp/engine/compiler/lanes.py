@@ -5,7 +5,6 @@ instructions want them. And a small table is read and written by comparing and s
 a gather or a scatter handles one seed at a time. A large one is `Packed`.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import jaxprs
+from jaxrl_vp.engine.compiler import indexing, jaxprs
 from jaxrl_vp.engine.compiler.jaxprs import Equation
 from jaxrl_vp.engine.compiler.packed import Packed
 from jaxrl_vp.engine.compiler.primitives import ELEMENTWISE, REDUCTIONS
@@ -81,9 +80,11 @@ class Lanes:
             bounds = params["start_indices"], params["limit_indices"]
             strides = params["strides"] or [None] * len(shape)
             return [first.array[tuple(map(slice, *bounds, strides))]]
-        if name == "dynamic_slice" and _places(equation, shape, rest) <= MOST_SELECTED:
-            return [self._read(self.spread(first), rest, shape)]
-        if name == "dynamic_slice":  # a gather is scalar code, and so would be all fused with it
+        if name == "dynamic_slice":
+            varies = (isinstance(each, PerSeed) for each in rest)
+            if indexing.places(equation, varies) <= MOST_SELECTED:
+                return [self._read(self.spread(first), rest, shape)]
+            # A gather is scalar code, and so would be all that is fused with it.
             operands = [first, *(self._stored(each) for each in rest)]
         if name == "dynamic_update_slice":
             return [self._write(self.spread(first), self.spread(rest[0]), rest[1:])]
@@ -131,12 +132,6 @@ class Lanes:
                 places = range(whole - size + 1)
                 update = _pick(start, [_padded(update, axis, k, whole - size - k) for k in places])
         return jnp.where(is_inside & (position == self.store(place)), update, table)
-
-
-def _places(equation: Equation, window: tuple[int, ...], starts: list[Any]) -> int:
-    """Count the places in the table that the seeds' indices can point to."""
-    sizes = zip(equation.invars[0].aval.shape, window, starts, strict=True)
-    return math.prod(whole - size + 1 for whole, size, start in sizes if isinstance(start, PerSeed))
 
 
 def _signed(index: Array) -> Array:

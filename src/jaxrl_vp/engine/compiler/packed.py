@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrl_vp.engine.compiler import jaxprs
+from jaxrl_vp.engine.compiler import indexing, jaxprs
 from jaxrl_vp.engine.compiler.fusion import SMALL_BUFFER_BYTES, store
 from jaxrl_vp.engine.compiler.jaxprs import Equation
 from jaxrl_vp.engine.compiler.phases import Phases
@@ -67,34 +67,22 @@ def worth_packing(phases: Phases, seeds: int) -> dict[int, list[Equation]]:
         versions, accesses = [table], []
         for version in versions:  # which grows with each write
             accesses += users.get(version, [])
-            versions += [each.outvars[0] for each in users.get(version, []) if _is_write(each)]
+            versions += [x.outvars[0] for x in users.get(version, []) if indexing.is_write(x)]
         returned = [k for k, output in enumerate(phases.outputs) if _among(output, versions)]
-        writes = list(filter(_is_write, accesses))
+        writes = list(filter(indexing.is_write, accesses))
         if (
             returned == [position]
             and seeds * table.aval.size * table.aval.dtype.itemsize < SMALL_BUFFER_BYTES
             and all(_is_one_run_of(versions, each) for each in accesses)
-            and all(math.prod(window(each)) <= _WIDEST_WRITE for each in writes)
-            and any(_places(each, phases.per_seed) >= _FEWEST_PLACES for each in writes)
+            and all(math.prod(indexing.window(each)) <= _WIDEST_WRITE for each in writes)
+            and any(_places_written(each, phases.per_seed) >= _FEWEST_PLACES for each in writes)
         ):
             found[position] = accesses
     return found
 
 
-def window(access: Equation) -> tuple[int, ...]:
-    """The shape that a `dynamic_slice` reads, or a `dynamic_update_slice` writes."""
-    return (access.invars[1] if _is_write(access) else access.outvars[0]).aval.shape
-
-
-def _places(access: Equation, per_seed: set[Any]) -> int:
-    """Count the places in the table that the seeds' indices can point to."""
-    shape = access.invars[0].aval.shape
-    axes = zip(shape, window(access), access.invars[len(access.invars) - len(shape) :], strict=True)
-    return math.prod(whole - size + 1 for whole, size, start in axes if _among(start, per_seed))
-
-
-def _is_write(equation: Equation) -> bool:
-    return equation.primitive.name == "dynamic_update_slice"
+def _places_written(write: Equation, per_seed: set[Any]) -> int:
+    return indexing.places(write, (_among(each, per_seed) for each in indexing.starts(write)))
 
 
 def _among(atom: Any, variables: Any) -> bool:
@@ -104,9 +92,8 @@ def _among(atom: Any, variables: Any) -> bool:
 def _is_one_run_of(versions: list[Any], equation: Equation) -> bool:
     """Say whether the equation reads or writes neighbouring entries of the table, and no more."""
     table, *others = equation.invars
-    is_access = _is_write(equation) or equation.primitive.name == "dynamic_slice"
-    if not is_access or any(_among(each, versions) for each in others):
+    if not indexing.is_access(equation) or any(_among(each, versions) for each in others):
         return False
-    sizes = window(equation)
+    sizes = indexing.window(equation)
     first = next((axis for axis, size in enumerate(sizes) if size > 1), len(sizes))
     return sizes[first + 1 :] == table.aval.shape[first + 1 :]
