@@ -50,6 +50,9 @@ class Timestep(NamedTuple):
 
     An environment may leave `allowed` as None when it bars nothing. A learner always gets a
     boolean for each action, unless actions are continuous. The engine fills in `step`.
+
+    An environment with episodes shows the last observation of each like any other. Its next step
+    begins a new episode, whatever the action, and says so with `restarted`.
     """
 
     observation: Any
@@ -57,9 +60,17 @@ class Timestep(NamedTuple):
     duration: Any = 1.0
     allowed: Any = None
     step: Any = None  # the number of the transition that starts here, from 1
+    restarted: Any = None  # a boolean, or None if there are no episodes
 
 
 class Transition(NamedTuple):
+    """What a learner learns from.
+
+    For a discounted learner, an episode ends with one transition that stays in its last state, as
+    the process then would for ever. `is_last` marks it. The next one begins at a new start, so
+    this is where to clear a trace. It is None for other learners, and where there are no episodes.
+    """
+
     observation: Array
     allowed: Array
     action: Array
@@ -68,6 +79,7 @@ class Transition(NamedTuple):
     next_observation: Array
     next_allowed: Array
     step: Array  # the papers' k: 1 for the first transition
+    is_last: Array | None = None
 
 
 @pytree
@@ -79,7 +91,7 @@ class Labelled:
 
 
 class Environment(Protocol):
-    """A continuing task as pure functions: no hidden reset and no time limit.
+    """A task as pure functions. It never stops: see `Timestep` for one that has episodes.
 
     It is a pytree, so a grid can sweep its numbers. Keys work with all of `jax.random`.
     """

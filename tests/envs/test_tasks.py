@@ -71,3 +71,28 @@ def test_mistakes_are_named(gymnax):
         vp.envs.from_gymnax("Cartpole-v1")
     with pytest.raises(vp.InputError, match="not a tuple"):
         vp.envs.from_gymnax(gymnax.make("CartPole-v1"))
+
+
+def test_a_task_that_ends_only_at_its_time_limit_restarts(gymnax):
+    chain = vp.envs.from_gymnax("DiscountingChain-bsuite")
+    for action, prize in (0, 1.1), (4, 1.0):
+        scores = vp.simulate(chain, lambda seen, action=action: jnp.int32(action), 2, 1010)
+        assert scores.mean == pytest.approx(prize / 101)
+
+
+def test_the_pendulum_is_one_stream_unless_a_time_limit_is_asked_for(gymnax):
+    def mean(**options):
+        env = vp.envs.from_gymnax("Pendulum-v1", restart_reward=201e3, **options)
+        return vp.simulate(env, lambda seen: jnp.zeros(1), 2, 402).mean
+
+    assert -17 < mean() < 0
+    assert 1000 - 17 < mean(time_limit=True) < 1000
+
+
+def test_a_discounted_learner_learns_the_return_of_a_gymnax_episode(gymnax):
+    lake = vp.Model.from_gymnasium(pytest.importorskip("gymnasium").make("FrozenLake-v1"))
+    result = vp.sweep(
+        vp.envs.from_gymnax("FrozenLake-misc"), vp.learners.QLearning(0.9), 16, 10**6, record=None
+    )
+    exact = vp.exact.solve(lake, discount=0.9).q[:16]
+    np.testing.assert_allclose(result.final["q"].mean("seed"), exact, atol=0.02)

@@ -29,11 +29,15 @@ class _Watched:
     """Stands in for a learner during one step, and keeps the transition that it was given."""
 
     def __init__(self, learner: Learner) -> None:
-        self.act, self._update = learner.act, learner.update
+        self.act, self._learner = learner.act, learner
+
+    @property
+    def objective(self) -> Any:
+        return self._learner.objective
 
     def update(self, state: Any, transition: Transition) -> Any:
         self.transition = transition
-        return self._update(state, transition)
+        return self._learner.update(state, transition)
 
 
 def run(env: Environment, learner: Learner, seeds: int, steps: int, dtype: np.dtype) -> Trial:

@@ -1,6 +1,7 @@
 """The points of a sweep: every problem with every setting of the grid."""
 
 import dataclasses
+import functools
 import itertools
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.model import Model
-from jaxrl_vp.objectives import Objective
+from jaxrl_vp.objectives import Discounted, Objective
 from jaxrl_vp.pytrees import check_values, replace_at, wholes_first
 from jaxrl_vp.results import Point
 
@@ -37,7 +38,7 @@ def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[Axis], l
         if len(set(axis.labels)) < len(axis.labels):
             raise InputError(f"the sweep repeats a value of {axis.name!r}: {axis.labels}")
 
-    points = []
+    points, restarted = [], functools.cache(_restarted)
     for index in itertools.product(*(range(len(axis.labels)) for axis in axes)):
         coords: dict[str, Any] = {}
         changed: dict[str, Any] = {}
@@ -51,8 +52,18 @@ def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[Axis], l
         check_values(own_learner)
         if isinstance(own_problem, Model) and hasattr(own_learner, "check_allowed"):
             own_learner.check_allowed(own_problem.allowed_by_observation)
-        points.append(Point(coords, own_problem, own_learner, _objective(own_learner)))
+        objective = _objective(own_learner)
+        if isinstance(own_problem, Model) and not isinstance(objective, Discounted):
+            own_problem = restarted(own_problem)
+        points.append(Point(coords, own_problem, own_learner, objective))
     return axes, points
+
+
+def _restarted(model: Model) -> Model:
+    """Return what a long-run learner learns: without restarts, any policy that ends earns 0."""
+    if not model.is_episodic:
+        return model
+    return dataclasses.replace(model.with_restart(), name=f"{model.name} with restarts")
 
 
 def _axes(grid: Grid | None) -> list[Axis]:

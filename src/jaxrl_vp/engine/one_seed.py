@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxrl_vp.engine.compiler.markers import as_index
 from jaxrl_vp.errors import InputError
+from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.protocols import Box, Discrete, Environment, Learner, Spec, Timestep, Transition
 
 
@@ -43,6 +44,7 @@ def advance(
     action = _in_space("the learner's action", action, env.spec.actions)
     env_state, timestep = env.step(env_key, carry.environment, action)
     _check_duration_promise(timestep, env.spec)
+    restarted = getattr(timestep, "restarted", None)
     timestep = _typed(timestep, env.spec)
     after = _as_shown(timestep, env.spec)
     transition = Transition(
@@ -55,6 +57,8 @@ def advance(
         next_allowed=after.allowed,
         step=step,
     )
+    if restarted is not None and isinstance(objective := learner.objective, Discounted):
+        transition = _without_restart(transition, restarted, objective.discount)
     allowed = carry.allowed
     if allowed is not None:
         allowed = allowed.at[after.observation].set(after.allowed)
@@ -66,6 +70,24 @@ def estimates(env: Environment, learner: Learner, carry: Carry) -> dict[str, Any
     if allowed is None and env.spec.is_finite:
         allowed = np.ones(env.spec.table_shape, bool)
     return learner.estimates(carry.learner, allowed)
+
+
+def _without_restart(transition: Transition, restarted: Any, discount: float) -> Transition:
+    """Show a restart as a stay in the episode's last state, so that no value flows back over it.
+
+    Staying for ever is then worth what the restart paid, which is usually 0.
+    """
+    is_last = jnp.asarray(restarted, bool)
+    if is_last.shape:
+        raise InputError(f"the environment's `restarted` must be one boolean, not {is_last.shape}")
+    stay = {
+        "reward": (1 - discount) * transition.reward,
+        "next_observation": transition.observation,
+    }
+    if isinstance(transition.allowed, Array):
+        stay["next_allowed"] = transition.allowed
+    shown = {name: jnp.where(is_last, x, getattr(transition, name)) for name, x in stay.items()}
+    return transition._replace(**shown, is_last=is_last)
 
 
 def _allowed_table(env: Environment) -> Any:

@@ -31,35 +31,18 @@ class Simulator:
     allowed: Any  # (observation, action), or None when nothing is barred
     spec: Spec = static()
 
-    @classmethod
-    def of(cls, model: Model) -> "Simulator":
-        first, outcomes, hidden = model.first, model.outcomes, model.is_partially_observed
-        starts = _Arrival(first.state, first.observation if hidden else None)
+    @staticmethod
+    def of(model: Model) -> "Simulator":
+        """Return the model as it is given, so that a terminal state is never left."""
+        arrivals, rows = _arrivals(model), model.allowed.size
         # If every row lists every state, an outcome's place in its row is its state.
-        every = model.allowed.size * model.n_states
-        is_dense = len(model.pair) == every and np.array_equal(
-            model.pair * model.n_states + outcomes.next_state, np.arange(every)
-        )
-        arrivals = _Arrival(
-            None if is_dense else outcomes.next_state,
-            outcomes.observation if hidden else None,
-            outcomes.reward,
-            outcomes.duration if model.has_durations else None,
-        )
-        # Padded to one cell a state, so that models with other starts share compiled code.
-        order = np.resize(np.arange(len(first.state)), max(len(first.state), model.n_states))
-        chance = np.pad(first.probability, (0, len(order) - len(first.state)))
-        starts = _Arrival(*(None if column is None else column[order] for column in starts))
-        return cls(
-            starts=AliasTable.build(np.zeros_like(order), chance, starts, rows=1),
-            outcomes=AliasTable.build(
-                model.pair, outcomes.probability, arrivals, model.allowed.size
-            ),
-            allowed=None if model.allowed.all() else model.allowed_by_observation,
-            spec=Spec(
-                Discrete(model.n_observations), Discrete(model.n_actions), model.has_durations
-            ),
-        )
+        every = rows * model.n_states
+        if len(model.pair) == every and np.array_equal(
+            model.pair * model.n_states + arrivals.state, np.arange(every)
+        ):
+            arrivals = arrivals._replace(state=None)
+        outcomes = AliasTable.build(model.pair, model.outcomes.probability, arrivals, rows)
+        return Simulator(_starts(model), outcomes, *_spaces(model))
 
     def reset(self, key: Array) -> tuple[Array, Timestep]:
         return self._show(*self.starts.draw(key, 0))
@@ -79,9 +62,76 @@ class Simulator:
         )
 
 
-def as_environment(problem: Model | Environment) -> Environment:
+@pytree
+class EpisodicSimulator(Simulator):
+    """A Simulator whose step from a terminal state begins a new episode.
+
+    The starts are one more row of the outcomes, so a step is still one draw.
+    """
+
+    terminal: Any  # a boolean for each state
+
+    @staticmethod
+    def of(model: Model) -> "EpisodicSimulator":
+        first, last_row = model.first, model.allowed.size
+        ones = np.ones(len(first.state), int)
+        restarts = _Arrival(first.state, first.observation, reward=0 * ones, duration=ones)
+        arrivals = (
+            None if own is None else np.concatenate([own, more])
+            for own, more in zip(_arrivals(model), restarts, strict=True)
+        )
+        outcomes = AliasTable.build(
+            np.concatenate([model.pair, last_row * ones]),
+            np.concatenate([model.outcomes.probability, first.probability]),
+            _Arrival(*arrivals),
+            last_row + 1,
+        )
+        return EpisodicSimulator(_starts(model), outcomes, *_spaces(model), model.terminal)
+
+    def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Timestep]:
+        _, n_actions = self.spec.table_shape
+        has_ended = jnp.asarray(self.terminal)[state]
+        row = jnp.where(has_ended, len(self.terminal) * n_actions, state * n_actions + action)
+        state, timestep = self._show(*self.outcomes.draw(key, row))
+        return state, timestep._replace(restarted=has_ended)
+
+
+def _arrivals(model: Model) -> _Arrival:
+    outcomes = model.outcomes
+    return _Arrival(
+        outcomes.next_state,
+        outcomes.observation if model.is_partially_observed else None,
+        outcomes.reward,
+        outcomes.duration if model.has_durations else None,
+    )
+
+
+def _starts(model: Model) -> AliasTable:
+    first = model.first
+    # Padded to one cell a state, so that models with other starts share compiled code.
+    order = np.resize(np.arange(len(first.state)), max(len(first.state), model.n_states))
+    chance = np.pad(first.probability, (0, len(order) - len(first.state)))
+    seen = first.observation[order] if model.is_partially_observed else None
+    return AliasTable.build(np.zeros_like(order), chance, _Arrival(first.state[order], seen), 1)
+
+
+def _spaces(model: Model) -> tuple[Any, Spec]:
+    spec = Spec(Discrete(model.n_observations), Discrete(model.n_actions), model.has_durations)
+    return None if model.allowed.all() else model.allowed_by_observation, spec
+
+
+def as_environment(problem: Model | Environment, *, restart: bool = True) -> Environment:
+    """Return the environment that a sweep runs for a problem.
+
+    Args:
+        problem: A Model, or an Environment, which is returned as it is.
+        restart: Whether an episodic model begins a new episode when one ends.
+
+    Returns:
+        An Environment.
+    """
     if isinstance(problem, Model):
-        return Simulator.of(problem)
+        return (EpisodicSimulator if restart and problem.is_episodic else Simulator).of(problem)
     if missing := [name for name in ("spec", "reset", "step") if not hasattr(problem, name)]:
         hint = " Load a named problem with problems.load." if isinstance(problem, str) else ""
         raise InputError(

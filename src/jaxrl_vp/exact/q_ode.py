@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from jaxrl_vp import schedules
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact.arguments import checked_objective, checked_steps
+from jaxrl_vp.exact.experience import experienced
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.model import Model
 from jaxrl_vp.policies.exploration import Exploration, Uniform
@@ -96,6 +97,7 @@ class _System:
         exploration: Exploration,
     ) -> None:
         self.process, self.discount = Process.of(model), discount
+        self.experienced = self.process if discount is None else experienced(model)
         self.reference = _one_hot(reference, model.allowed.shape)[model.allowed]
         self.last_chances = self.visit_rates = np.empty(0)  # kept while exploration stays the same
 
@@ -113,7 +115,7 @@ class _System:
         process, (q, next_value, reward, _) = self.process, tables
         chances, mu, nu = map(np.asarray, self.settings(float(step), q, visit))
         if not np.array_equal(chances, self.last_chances):
-            stationary = process.mixed_chain(chances).limiting(process.start)
+            stationary = self.experienced.mixed_chain(chances).limiting(process.start)
             self.last_chances, self.visit_rates = chances, stationary[process.node] * chances
         rate = self.visit_rates
         if self.discount is None:

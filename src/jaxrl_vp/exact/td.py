@@ -3,6 +3,8 @@
 With features F, the stationary distribution D on a diagonal, and discount alpha, the weights solve
 
     F' D (I - alpha lambda P)^-1 [r - (I - alpha P) F w] = 0.
+
+In an episodic model, D counts the visits of an episode, and P is 0 from a terminal state.
 """
 
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from scipy.sparse.linalg import splu
 from jaxrl_vp.errors import InputError, check_discount, check_number
 from jaxrl_vp.exact.arguments import check_model
 from jaxrl_vp.exact.chains import TOLERANCE, too_nearly_reducible
+from jaxrl_vp.exact.experience import experienced, within_episodes
 from jaxrl_vp.exact.policy_tables import policy_table
 from jaxrl_vp.exact.process import Process, outcome_rates
 from jaxrl_vp.model import Model
@@ -61,7 +64,7 @@ def td_fixed_point(
 
     process = Process.of(model)
     weights = table[process.cells]
-    chain = process.mixed_chain(weights)
+    chain = experienced(model).mixed_chain(weights)
     chain.check()
     if np.count_nonzero(chain.class_weights(process.start)) > 1:
         raise InputError(
@@ -69,7 +72,7 @@ def td_fixed_point(
         )
     stationary, seen = chain.limiting(process.start), features[process.observation]
     mixing = sparse.csr_array((weights, (process.node, np.arange(len(weights)))))
-    transitions = mixing @ process.successors
+    transitions = mixing @ within_episodes(model)
     fading = sparse.csc_array(sparse.eye_array(process.n_nodes) - decay * transitions.T)
     traces = splu(fading).solve(stationary[:, None] * seen)
     matrix = traces.T @ (seen - discount * (transitions @ seen))

@@ -88,11 +88,17 @@ class LinearTD:
             for seen in (transition.observation, transition.next_observation)
         )
         reward = state.last_reward if self.own_reward else transition.reward
+        trace = kept = decay * state.trace + here
+        last_reward = transition.reward
+        if (is_last := transition.is_last) is not None:
+            reward += jnp.where(is_last, self.discount * last_reward / (1 - self.discount), 0)
+            ahead, kept, last_reward = (
+                jnp.where(is_last, 0, each) for each in (ahead, trace, last_reward)
+            )
         error = reward + jnp.sum(weights * (self.discount * ahead - here))
-        trace = decay * state.trace + here
         longest = 1 if self.features is None else jnp.max(jnp.sum(self.features**2, axis=1))
         size = schedules.rate(self.step_size, transition.step) * (1 - decay) / longest
-        return State(state.weights.add(size * error * trace), trace, transition.reward)
+        return State(state.weights.add(size * error * trace), kept, last_reward)
 
     def estimates(self, state: State, allowed: Array) -> dict[str, Labelled]:
         weights = state.weights.value

@@ -107,8 +107,10 @@ class Result:
     def __repr__(self) -> str:
         point = self.points[0]
         axes = "".join(f" x {self.final.sizes[dim]} {dim}" for dim in self.grid_dims)
+        names = list(dict.fromkeys(each.model.name for each in self.points if each.model))
+        where = f" on {', '.join(names[:3])}{', ...' * (len(names) > 3)}" if names else ""
         return (
-            f"<Result of {point.learner_name}: {len(self.seeds):,} seeds{axes}, "
+            f"<Result of {point.learner_name}{where}: {len(self.seeds):,} seeds{axes}, "
             f"{self.steps:,} steps; estimates {', '.join(map(str, self.final))}>"
         )
 

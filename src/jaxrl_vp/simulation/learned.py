@@ -54,7 +54,7 @@ def score_learned(
     check_scoring(seeds, penalty, level, options)
     if not is_whole(case.problem):
         raise InputError(_NOT_IN_A_FILE.format("environment"))
-    env, attrs = as_environment(case.problem), case.final.attrs
+    env, attrs = as_environment(case.problem, restart=False), case.final.attrs
     options = {
         "root_seed": (int(attrs["root_seed"]) + 1) % 2**63,
         "dtype": attrs["dtype"],

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_vp.engine.sweeping import MOST_STEPS, sweep
+from jaxrl_vp.envs import as_environment
 from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.protocols import Labelled, Spec, Timestep, Transition
@@ -118,6 +119,7 @@ def _is_barred(transition: Transition) -> Array | bool:
 
 def play(problem: Any, player: Any, span: Span, **options: Any) -> Sums:
     """Sweep until every stream has passed the span. Return float64 sums on (grid..., seed)."""
+    problem = as_environment(problem, restart=False)  # the model as `exact.evaluate` has it
     end = span.warmup + span.horizon
     steps = end if span.unit == "steps" else _PILOT_STEPS
     while True:

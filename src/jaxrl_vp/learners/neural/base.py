@@ -105,9 +105,14 @@ class NeuralLearner(ValueLearner):
             return values
         return values + state.running.reward.value / (1 - self.discount)
 
-    def best_next(self, state: Any, transition: Transition) -> Array:
+    def best_next(self, state: Any, transition: Transition, reward: Array) -> Array:
+        """The value of the next state. `reward` is in the networks' units, as this is."""
         values = self.policy.logits(state.q.params, transition.next_observation)
-        return tables.best(values, transition.next_allowed)
+        best = tables.best(values, transition.next_allowed)
+        if transition.is_last is None or self.discount is None:
+            return best
+        # The end of an episode has a known value, which a network would only creep toward.
+        return jnp.where(transition.is_last, reward / (1 - self.discount), best)
 
     def value(self, fit: Fit, observation: Array, action: Array) -> Array:
         return self.policy.logits(fit.params, observation)[action]

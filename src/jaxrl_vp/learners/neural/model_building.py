@@ -53,9 +53,10 @@ class NeuralModelBuildingQ(NeuralLearner):
         )
         rho = self.value(state.next_value, *state.running.reference)
         running, seen = self.observed(state.running, transition, rho)
+        best = self.best_next(state, transition, seen)
         return State(
             q=fast.toward(state.q, transition, self.target(reward, next_value, rho)),
-            next_value=slow.toward(state.next_value, transition, self.best_next(state, transition)),
+            next_value=slow.toward(state.next_value, transition, best),
             reward=slow.toward(state.reward, transition, seen),
             running=running,
         )

@@ -32,8 +32,7 @@ class NeuralQ(NeuralLearner):
         return State(self.fitter(self.step_size).start(key, spec), Running.start(spec))
 
     def update(self, state: State, transition: Transition) -> State:
-        best = self.best_next(state, transition)
         rho = self.value(state.q, *state.running.reference)
         running, reward = self.observed(state.running, transition, rho)
-        target = self.target(reward, best, rho)
+        target = self.target(reward, self.best_next(state, transition, reward), rho)
         return State(self.fitter(self.step_size).toward(state.q, transition, target), running)
