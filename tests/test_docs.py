@@ -15,6 +15,7 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
     [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
     ids=lambda x: x.name,
 )
+@pytest.mark.filterwarnings("ignore:drop_dead_ends left out")
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")

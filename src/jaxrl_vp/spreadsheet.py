@@ -44,7 +44,6 @@ def write_csv(
     for k, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufc":
             frame.isetitem(k, frame.iloc[:, k].map(escape))
-    # Excel needs the byte-order mark to read UTF-8; other programs are better off without it.
     text = frame.to_csv(index=False, sep=separator, lineterminator="\r\n")
     with replacing(path) as temporary:
-        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+        temporary.write_bytes(text.encode("utf-8-sig"))  # Excel needs the mark to read UTF-8

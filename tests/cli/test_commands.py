@@ -113,6 +113,23 @@ def test_solve_reads_a_file_and_names_options_not_python(command):
     assert json.loads(command("solve job.csv --terminal done --restart --json").out)["mean"] > 0
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_a_files_other_columns_are_mapped_or_set_aside(command):
+    rows = "state,action,next_state,probability,cost,t[h],id\nup,run,up,1,6,4,17\n"
+    Path("m.csv").write_text(rows)
+    advice = command("solve m.csv", 2).err
+    assert "--column 't[h]=NAME'" in advice
+    assert "--ignore 't[h]' --ignore 'id'" in advice
+    out, err = command("solve m.csv --column t[h]=duration --ignore id")
+    assert "1.5" in out
+    assert "Left out: column 'id'" in err
+    command("run m.csv relaxed-smart --column t[h]=duration --ignore id --seeds 2 --steps 9")
+
+    Path("m.csv").write_text(rows + "up,Run,up,1,1,1,18\n")
+    assert "--distinct 'Run'" in command("solve m.csv --ignore t[h] --ignore id", 2).err
+    command("solve m.csv --ignore t[h] --ignore id --distinct Run")
+
+
 def test_list(command):
     assert all(name in command("list").out for name in ("gosavi-smdp", "published-b1"))
     assert "env.successors=" in command("list garnet").out
@@ -128,6 +145,9 @@ def test_list(command):
         ("solve gosavi-2 --discount 1", "below 1"),
         ("solve gosavi-2 --discount 0.5 --frontier", "give one"),
         ("solve load-unload", "--fully-observed"),
+        ("solve gosavi-2 --ignore id", "--ignore is for reading a file"),
+        ("solve m.csv --column days", "--column takes TITLE=NAME"),
+        ("run gosavi-2 olpomdp --grid penalty=1,000", "no separator of thousands"),
         ("solve puck", "no finite model"),
         ("run gosavi-2 olpomd", "Did you mean 'olpomdp'"),
         ("run gosavi-2 olpomdp --set penalti=1", "Did you mean 'penalty'"),

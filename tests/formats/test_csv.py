@@ -32,7 +32,8 @@ SEMICOLONS = CLEAN.replace(",", ";")
         CLEAN.replace("1200.5", '"$1,200.50"').replace("-40", "($40.00)"),
         CLEAN.replace("1200.5", "1.2005E+03").replace("-40", "\N{MINUS SIGN}40"),
         CLEAN.replace("0.75", '"0,75"').replace("0.25", '"0,25"').replace("1200.5", '"1 200,5"'),
-        CLEAN + "worn,fix,worn,0,9\n",
+        CLEAN + "worn,fix,worn,0, $-  \n",
+        HEADER.replace("\n", ",note\n") + ROWS.replace("-40", '-40,"two\nlines, 5 words"'),
     ],
 )
 def test_a_spreadsheets_file_gives_the_same_model(read, text):
@@ -86,8 +87,15 @@ def test_terminal_states_and_outcomes_are_chosen_by_the_caller(read):
         ("Title\n" + CLEAN.replace("probability", "chance"), "line 2: .*no column for probability"),
         (CLEAN.replace("reward", "reward,cost"), "a reward column and a cost column"),
         (CLEAN.replace("reward", "reward,Reward"), "'reward' and 'Reward' both give reward"),
-        (CLEAN.replace("reward", "reward,duraton"), "'duraton' would be ignored"),
-        (CLEAN.replace("reward", "reward,Holding time"), "'Holding time' would be ignored"),
+        (CLEAN.replace("\n", ",2\n").replace("d,2", "d,duraton"), "'duraton' holds data"),
+        ("," + CLEAN.replace("\n", "\n7,").removesuffix("7,"), "'Unnamed: 0' holds data"),
+        ("worn,run,worn,1,0\n" + CLEAN, "line 1: this row is above the header"),
+        (
+            HEADER.replace("\n", ",note\n") + ROWS.replace("-40", '-40,"'),
+            "line 3: .*quote left open",
+        ),
+        (CLEAN.replace("-40", "-$40").replace("-3", "-€3"), "currency changes. At line 3.*line 4"),
+        ("state,action,next_state,reward\na,go,a,1\n", "from_samples reads a log"),
         (CLEAN.replace("0.25", "0.2"), "lines 2, 3: state 'new', action 'run': .* sum to 0.95"),
         (CLEAN.replace("0.25", "-0.25"), "line 3: state 'new', .*probability is -0.25"),
         ("Title\n\n" + CLEAN.replace("-40", "#REF!"), "line 5: the reward '#REF!' is not a number"),

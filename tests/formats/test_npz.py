@@ -42,6 +42,18 @@ def test_faults_are_named(read, arrays, message):
         read("m.npz", saved(**arrays))
 
 
+def test_no_array_is_passed_over(read):
+    stored = {"jaxrl_vp_model": 1, **vp.problems.load("tijms").to_columns()}
+    with pytest.raises(vp.ModelError, match="'durations' is no part of a saved model"):
+        read("m.npz", saved(**stored, durations=[2.0]))
+    with pytest.raises(vp.ModelError, match="observation_labels were given, but no observations"):
+        read("m.npz", saved(**ARRAYS, observation_labels=["dark"]))
+    with zipfile.ZipFile(file := io.BytesIO(saved(**ARRAYS)), "a") as archive:
+        archive.writestr("rewards", archive.read("rewards.npy"))
+    with pytest.raises(vp.ModelError, match="holds 'rewards' twice"):
+        read("m.npz", file.getvalue())
+
+
 def test_a_header_that_declares_a_huge_array_is_refused(read):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         header = {"descr": "|b1", "fortran_order": False, "shape": (10**9, 2, 10**9)}

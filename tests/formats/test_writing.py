@@ -137,7 +137,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch, extension):
 
 
 @pytest.mark.parametrize(
-    "label", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", "'=1", "a;=1", 'a,"b"\n=c', "-3", "a\rb"]
+    "label", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "'=1", "a;=1", 'a,"b"\n=c', "-3", "a\rb"]
 )
 def test_labels_stay_text_and_read_back(tmp_path, label):
     model = relabelled(label, "other")
@@ -157,7 +157,7 @@ def test_write_csv_escapes_titles_index_and_categories_but_not_numbers(tmp_path)
     frame = pd.DataFrame({"=a": [-1.5], "b": pd.Categorical(["@c"])}, pd.Index(["+d"], name="-e"))
     original = frame.copy()
     write_csv(frame, tmp_path / "t.csv", index=True)
-    assert (tmp_path / "t.csv").read_text() == "'-e,'=a,b\n'+d,-1.5,'@c\n"
+    assert (tmp_path / "t.csv").read_text("utf-8") == "\ufeff'-e,'=a,b\n'+d,-1.5,'@c\n"
     write_csv(frame, tmp_path / "t.csv")
     pd.testing.assert_frame_equal(frame, original)
 

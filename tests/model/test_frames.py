@@ -93,7 +93,8 @@ def test_a_state_that_the_log_never_leaves_is_refused_dropped_or_terminal():
     rows = [(1, "go", -1, 2), (2, "go", -1, 1), (1, "go", -1, 3), (3, "go", -1, 4)]
     with pytest.raises(vp.ModelError, match="row 3: state '4' is reached but never left"):
         vp.Model.from_samples(log(*rows))
-    dropped = vp.Model.from_samples(log(*rows), drop_dead_ends=True)
+    with pytest.warns(UserWarning, match="left out 2 rows of 4"):
+        dropped = vp.Model.from_samples(log(*rows), drop_dead_ends=True)
     assert_same(dropped, vp.Model.from_samples(log(*rows[:2])))
     assert vp.Model.from_samples(log(*rows), terminal=[4]).is_episodic
     with pytest.raises(vp.ModelError, match="every transition leads to a dead end"):

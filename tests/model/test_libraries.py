@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from model_views import assert_same, row
@@ -88,7 +90,90 @@ def test_environments_that_their_table_does_not_describe_are_refused(make):
     for environment, message in (
         (make("Blackjack"), "no transition table"),
         (make("Taxi", fickle_passenger=True), "fickle"),
-        (TransformReward(make("FrozenLake"), abs), "TransformReward changes rewards"),
+        (TransformReward(make("FrozenLake"), abs), "TransformReward can change rewards"),
     ):
         with pytest.raises(vp.ModelError, match=message):
             vp.Model.from_gymnasium(environment)
+
+
+def test_wrappers_that_could_change_a_transition_are_refused(make):
+    import gymnasium
+    from gymnasium import wrappers
+
+    class LateBonus(gymnasium.Wrapper):
+        def step(self, action):
+            state, reward, *rest = self.env.step(action)
+            return state, reward + (state == 14), *rest
+
+    class OtherStart(gymnasium.Wrapper):
+        def reset(self, **options):
+            self.env.reset(**options)
+            self.unwrapped.s = 2
+            return 2, {}
+
+    class TimeLimit(wrappers.TimeLimit):
+        step = LateBonus.step
+
+    def patched(environment):
+        environment.step = lambda action: (0, 1, True, False, {})
+        return environment
+
+    for wrap in (
+        wrappers.NormalizeReward,
+        wrappers.FlattenObservation,
+        wrappers.Autoreset,
+        lambda environment: wrappers.StickyAction(environment, 0.5),
+        lambda environment: wrappers.RecordEpisodeStatistics(LateBonus(environment)),
+        lambda environment: TimeLimit(environment, 5),
+        OtherStart,
+        patched,
+    ):
+        with pytest.raises(vp.ModelError, match="can change rewards, actions, observations or"):
+            vp.Model.from_gymnasium(wrap(make("FrozenLake")))
+
+    class Lake(type(make("FrozenLake").unwrapped)):
+        step = LateBonus.step
+
+    with pytest.raises(vp.ModelError, match="Lake overrides the step"):
+        vp.Model.from_gymnasium(Lake())
+
+
+def test_wrappers_that_only_watch_are_taken_and_the_time_limit_is_reported(make):
+    import gymnasium
+
+    lake = make("FrozenLake", render_mode="ansi_list")
+    model = vp.Model.from_gymnasium(
+        gymnasium.Wrapper(gymnasium.wrappers.RecordEpisodeStatistics(lake))
+    )
+    assert_same(model, vp.Model.from_gymnasium(lake.unwrapped))
+    assert model.left_out == ("the time limit of 100 steps",)
+
+
+def test_a_table_of_ones_own_keeps_its_numbers_and_warns_of_an_unknown_start():
+    table = {1: {4: [(1.0, 2, 3.0, False)]}, 2: {0: [(1.0, 1, 0.0, False)]}}
+    with pytest.warns(UserWarning, match="no initial_state_distrib"):
+        assert row(vp.Model.from_gymnasium(SimpleNamespace(P=table)), "1", "4") == {("2", 3): 1}
+    with pytest.raises(vp.ModelError, match=r"^this dict has no transition table"):
+        vp.Model.from_gymnasium(table)
+
+
+def test_minus_infinity_points_to_allowed():
+    p, r = np.array([[[0.5, 0.5], [0, 1]], [[0, 1], [0, 0]]]), [[5, 10], [-1, -np.inf]]
+    for build, given in (vp.Model.from_arrays, p), (vp.Model.from_mdptoolbox, p.swapaxes(0, 1)):
+        with pytest.raises(vp.ModelError, match="use allowed="):
+            build(given, r)
+        values = vp.exact.solve(build(given, r, allowed=np.isfinite(r)), discount=0.95).values
+        assert values == pytest.approx([-60 / 7, -20])
+
+
+@pytest.mark.parametrize(
+    ("transitions", "rewards", "message"),
+    [
+        ([[[1]]], np.array([[1 + 2j]]), "holds complex"),
+        ([[[1]]], np.ma.masked_all((1, 1)), "masked entries"),
+        (np.broadcast_to(np.int8(0), (2_000_000, 1, 2_000_000)), 0, "states are over the limit"),
+    ],
+)
+def test_arrays_are_refused_before_a_cast_loses_data_or_fills_memory(transitions, rewards, message):
+    with pytest.raises(vp.ModelError, match=message):
+        vp.Model.from_arrays(transitions, rewards)

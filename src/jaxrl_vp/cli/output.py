@@ -10,11 +10,16 @@ from typing import Any
 from jaxrl_vp.text import printable
 
 # The library's messages name Python's arguments. These are the same things as options.
-_AS_OPTIONS = {
+_AS_OPTIONS: dict[str, Any] = {
     r"Solve (?=model\.)": "Solve with ",
     r"(?:model\.)?fully_observed\(\)": "--fully-observed",
     r"(?:model\.)?with_restart\(\)": "--restart",
-    r"\b(outcome|terminal|decimal|encoding|record)=": r"--\1=",
+    r"""\bcolumns=\{(['"])(.*?)\1: '(\w+)'\}""": r"--column \1\2=\3\1",
+    r"\bcolumns=": "--column",
+    r"""\b(ignore|distinct)=(\[(?:'[^']*'|"[^"]*"|, )+\])""": lambda match: " ".join(
+        f"--{match[1]} {each}" for each in re.findall(r"""'[^']*'|"[^"]*\"""", match[2])
+    ),
+    r"\b(ignore|distinct|outcome|terminal|decimal|encoding|record)=": r"--\1=",
 }
 _MARK_OF_USE = "report.html", "result.nc", "checkpoint.npz", "solution.csv"
 

@@ -44,6 +44,9 @@ def run(
     distributed: Annotated[
         bool, Option("--distributed", help="Share the seeds among the tasks of a cluster job.")
     ] = False,
+    column: sources.Column = None,
+    ignore: sources.Ignore = None,
+    distinct: sources.Distinct = None,
     outcome: sources.Outcome = None,
     terminal: sources.Terminal = None,
     decimal: sources.Decimal = None,
@@ -57,7 +60,16 @@ def run(
     if both := fixed.keys() & swept.keys():
         raise InputError(f"{both.pop()!r} is in both --set and --grid")
     source = sources.ProblemSource(
-        model, outcome, terminal, decimal, encoding, restart, fully_observed
+        model,
+        column,
+        ignore,
+        distinct,
+        outcome,
+        terminal,
+        decimal,
+        encoding,
+        restart,
+        fully_observed,
     )
     problem = _problems(source, _take_env(fixed), swept)
     chosen = sources.load_learner(learner, fixed)

@@ -26,6 +26,9 @@ def solve(
     ] = None,
     out: Annotated[Path | None, Option(help="A folder for the table, as CSV.")] = None,
     as_json: sources.Json = False,
+    column: sources.Column = None,
+    ignore: sources.Ignore = None,
+    distinct: sources.Distinct = None,
     outcome: sources.Outcome = None,
     terminal: sources.Terminal = None,
     decimal: sources.Decimal = None,
@@ -40,7 +43,16 @@ def solve(
     if len(chosen) > 1:
         raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
     source = sources.ProblemSource(
-        model, outcome, terminal, decimal, encoding, restart, fully_observed
+        model,
+        column,
+        ignore,
+        distinct,
+        outcome,
+        terminal,
+        decimal,
+        encoding,
+        restart,
+        fully_observed,
     )
     problem = source.load({k.removeprefix("env."): v for k, v in values.settings(settings).items()})
     if not isinstance(problem, vp.Model):

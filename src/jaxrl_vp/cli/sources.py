@@ -12,11 +12,21 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import jaxrl_vp as vp
+from jaxrl_vp.cli import values
+from jaxrl_vp.cli.output import tell
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.pytrees import replace_at, wholes_first
 
 ModelName = Annotated[
     str, Argument(metavar="MODEL", help="A problem from `list`, a model's file, or module:object.")
+]
+Column = Annotated[
+    list[str] | None,
+    Option(metavar="TITLE=NAME", help="What a CSV's column holds, such as days=duration."),
+]
+Ignore = Annotated[list[str] | None, Option(metavar="TITLE", help="A CSV's column to set aside.")]
+Distinct = Annotated[
+    list[str] | None, Option(metavar="LABEL", help="A label that looks like a slip, but is meant.")
 ]
 Outcome = Annotated[str | None, Option(help="The idoutcome to read, of a CSV that holds several.")]
 Terminal = Annotated[list[str] | None, Option(help="A state of a CSV in which episodes end.")]
@@ -26,10 +36,15 @@ Restart = Annotated[bool, Option("--restart", help="Start a new episode whenever
 FullyObserved = Annotated[bool, Option("--fully-observed", help="Let a POMDP's state be seen.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
+_FILE_OPTIONS = "column", "ignore", "distinct", "outcome", "terminal", "decimal", "encoding"
+
 
 @dataclass(frozen=True)
 class ProblemSource:
     name: str
+    column: list[str] | None
+    ignore: list[str] | None
+    distinct: list[str] | None
     outcome: str | None
     terminal: list[str] | None
     decimal: str | None
@@ -53,17 +68,19 @@ class ProblemSource:
 
     def _found(self, parameters: dict[str, Any]) -> Any:
         name, path = self.name, Path(self.name)
-        options = {
-            key: getattr(self, key) for key in ("outcome", "terminal", "decimal", "encoding")
-        }
-        options = {key: value for key, value in options.items() if value is not None}
+        options = {key: value for key in _FILE_OPTIONS if (value := getattr(self, key)) is not None}
         is_file = path.exists() or (path.suffix and ":" not in path.name)
         if is_file and name not in vp.problems.names():
             if parameters:
                 raise InputError(
                     f"a file has no parameters, but {next(iter(parameters))!r} was set"
                 )
-            return vp.read_model(path, **options)
+            model = vp.read_model(
+                path, columns=values.columns(options.pop("column", None)), **options
+            )
+            if model.left_out:
+                tell(f"Left out: {'; '.join(model.left_out)}.")
+            return model
         if options:
             raise InputError(f"--{next(iter(options))} is for reading a file, which {name} is not")
         if ":" not in name:

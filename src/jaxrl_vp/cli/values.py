@@ -1,6 +1,7 @@
-"""The text of --set, --grid and --seeds, as values. It is parsed, and never run as code."""
+"""The text of options such as --set and --grid, as values. It is parsed, and never run as code."""
 
 import ast
+import re
 from typing import Any
 
 from jaxrl_vp.errors import InputError, unknown_name
@@ -20,6 +21,18 @@ def grid(assignments: list[str] | None) -> dict[str, list[Any]]:
         for name, text in _split("--grid", assignments).items()
     }
     return {name: list(_value(node)) for name, node in lists.items()}
+
+
+def columns(assignments: list[str] | None) -> dict[str, str] | None:
+    """Read the likes of "days=duration". The title may hold anything, even an equals sign."""
+    names: dict[str, str] = {}
+    for assignment in assignments or ():
+        title, _, name = (part.strip() for part in assignment.rpartition("="))
+        if not title or not name:
+            raise InputError(f"--column takes TITLE=NAME, not {assignment!r}")
+        if names.setdefault(title, name) != name:
+            raise InputError(f"--column gives {title!r} twice")
+    return names or None
 
 
 def seeds(text: str) -> int | range:
@@ -45,6 +58,12 @@ def _split(option: str, assignments: list[str] | None) -> dict[str, str]:
 
 
 def _parsed(text: str) -> ast.expr:
+    # Python would read 1,000 as 1 and 0, and pass over all that follows a #.
+    if re.search(r"[0-9],00|#", re.sub(r"""'[^']*'|"[^"]*\"""", "", text)):
+        raise InputError(
+            f"cannot read the value {text.rstrip(',')!r}: write it with no # and no separator "
+            "of thousands"
+        )
     try:
         return ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError):
@@ -75,6 +94,8 @@ def _built(call: ast.Call) -> Any:
     if name not in known:
         raise InputError(unknown_name("schedule or policy", name, known))
     options = {str(each.arg): _value(each.value) for each in call.keywords}
+    if len(options) < len(call.keywords):
+        raise InputError(f"{ast.unparse(call)} gives an argument twice")
     try:
         return known[name](*map(_value, call.args), **options)
     except TypeError as error:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +26,9 @@ EXTENSIONS = {
 def read_model(
     path: str | os.PathLike[str],
     *,
+    columns: Mapping[Any, str] | None = None,
+    ignore: Iterable[Any] | None = None,
+    distinct: Iterable[Any] | None = None,
     terminal: Iterable[Any] | None = None,
     outcome: Any = None,
     decimal: str | None = None,
@@ -34,14 +37,23 @@ def read_model(
     """Read a .csv, .tsv, .pomdp, .mdp or .npz file. The model is named after it.
 
     Args:
+        path: the file. Its extension gives its format.
+        columns: what a CSV file's columns with other titles hold, such as `{"days": "duration"}`.
+        ignore: the titles of a CSV file's columns to set aside. A column of numbers or flags that
+            is not known, mapped or set aside is refused.
+        distinct: in a CSV file, labels that look like slips, but are meant as written.
         terminal: in a CSV file, the named states that have no rows because they end an episode.
         outcome: which model to take from a CSV file whose idoutcome column packs several.
         decimal: "." or ",", for a CSV file whose numbers do not tell.
         encoding: that of a text file which is not UTF-8.
+
+    Returns:
+        The model. Its `left_out` lists what was set aside.
     """
     path = Path(path)
     read = _function("read", path)
-    given = {"terminal": terminal, "outcome": outcome, "decimal": decimal, "encoding": encoding}
+    given: dict[str, Any] = {"columns": columns, "ignore": ignore, "distinct": distinct}
+    given |= {"terminal": terminal, "outcome": outcome, "decimal": decimal, "encoding": encoding}
     options = {name: value for name, value in given.items() if value is not None}
     if unused := options.keys() - inspect.signature(read).parameters.keys():
         raise InputError(f"{min(unused)}= does not apply to a {path.suffix} file")
@@ -89,5 +101,8 @@ def write_model(model: Model, path: str | os.PathLike[str], *, keep_labels: bool
 
 def _function(name: str, path: Path) -> Callable[..., Any]:
     if (module := EXTENSIONS.get(path.suffix.lower())) is None:
-        raise ModelError(f"{path}: the name of a model file must end in {', '.join(EXTENSIONS)}")
+        raise ModelError(
+            f"{path}: the name of a model file must end in {', '.join(EXTENSIONS)}. Save a "
+            "workbook's sheet as CSV"
+        )
     return getattr(import_module(f"{__package__}.{module}"), name)

@@ -53,6 +53,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         for member in archive.infolist():
             with archive.open(member) as file:
                 name = member.filename.removesuffix(".npy")
+                if name in arrays:
+                    raise ModelError(f"the archive holds {name!r} twice")
                 arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
         return arrays
 
@@ -76,7 +78,10 @@ def _from_columns(arrays: dict[str, np.ndarray]) -> Model:
     if (version := arrays[_VERSION_KEY].item()) != VERSION:
         raise ModelError(f"the file has format {version!r}, but this release reads {VERSION}")
     check_size("outcomes", arrays["probability"].size)
-    return Model.from_columns(arrays)
+    model = Model.from_columns(arrays)
+    if extra := arrays.keys() - {_VERSION_KEY, *model.to_columns()}:
+        raise ModelError(f"the array {min(extra)!r} is no part of a saved model")
+    return model
 
 
 def _from_arrays(arrays: dict[str, Any], name: str) -> Model:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrl_vp.errors import InputError, ModelError
-from jaxrl_vp.model.columns import place
+from jaxrl_vp.model.cells import place
 
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 _NUMERALS = {
@@ -45,6 +45,14 @@ def read_numbers(cells: pd.DataFrame, separator: str, decimal: str | None) -> pd
 
     if (unreadable := ~fits["."] & ~fits[","]).any():
         raise ModelError(f"{first(unreadable)} is not a number")
+    currencies = np.array(
+        [match[0].strip() if (match := _CURRENCY.search(text)) else "" for text in texts]
+    )
+    if len(used := list(dict.fromkeys(currencies[currencies != ""]))) > 1:
+        raise ModelError(
+            f"the currency changes. At {first(currencies == used[0])} is in {used[0]}, "
+            f"but at {first(currencies == used[1])} is in {used[1]}"
+        )
     shows = {".": ~fits[","], ",": ~fits["."]}
     shown = [mark for mark in _NAMES if shows[mark].any()]
     if decimal is None and len(shown) == 2:
@@ -67,7 +75,9 @@ def _read(text: str, mark: str) -> float:
     """Return the value of a cell if `mark` is the decimal mark, or NaN if it then has none."""
     if len(text) > 400:
         return np.nan
-    text = _CURRENCY.sub("", text, count=1).replace("\N{MINUS SIGN}", "-")
+    text, currencies = _CURRENCY.subn("", text.replace("\N{MINUS SIGN}", "-"), count=1)
+    if currencies and text == "-":  # the accounting format's zero
+        return 0.0
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
     if match := _NUMERALS[mark].fullmatch(text):

@@ -2,22 +2,22 @@
 
 import csv
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from sys import intern
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from jaxrl_vp.errors import ModelError
+from jaxrl_vp.errors import InputError, ModelError
 from jaxrl_vp.formats.numerals import read_numbers
 from jaxrl_vp.model import Model
-from jaxrl_vp.model.columns import LABEL_COLUMNS, find_columns, meaning
+from jaxrl_vp.model.cells import coded, is_datum, several
+from jaxrl_vp.model.columns import LABEL_COLUMNS, Header, count_known
 from jaxrl_vp.model.limits import check_size
-from jaxrl_vp.spreadsheet import escape, unescape, write_csv
+from jaxrl_vp.spreadsheet import unescape, write_csv
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 100
@@ -25,23 +25,47 @@ _TITLE_LINES = 100
 
 def read(
     path: Path,
+    columns: Mapping[Any, str] | None = None,
+    ignore: Iterable[Any] = (),
+    distinct: Iterable[Any] = (),
     terminal: Iterable[Any] = (),
     outcome: Any = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Model:
+    ignore = several(ignore)
     with path.open(encoding=encoding, newline="") as file:
         check_size("outcomes", sum(1 for _ in file) - _TITLE_LINES)
         file.seek(0)
-        line, separator, titles = _find_header(file)
+        top = list(islice(file, _TITLE_LINES))
+        line, separator, titles = _find_header(top, columns)
+        try:
+            header = Header(titles, columns, ignore)
+        except InputError as error:
+            raise ModelError(f"line {line}: {error}") from None
+        for number, text in enumerate(top[: line - 1], start=1):
+            if _is_a_row(text, separator, header):
+                raise ModelError(f"line {number}: this row is above the header, on line {line}")
         file.seek(0)
-        frame = _read_cells(islice(file, line, None), line, separator, titles)
-    for names in ["state", "next_state"], ["action"]:
-        codes, texts = pd.factorize(frame[names].to_numpy().ravel())
-        frame[names] = np.array(_labels(texts), object)[codes].reshape(-1, len(names))
-    numeric = frame.columns.difference([*LABEL_COLUMNS, "terminated"], sort=False)
-    frame[numeric] = read_numbers(frame[numeric], separator, decimal)
-    return Model.from_frame(frame, terminal=terminal, outcome=outcome, name=path.stem)
+        frame = _read_cells(islice(file, line, None), line, separator, header)
+
+    found = header.found
+    for k in found["state"], found["action"], found["next_state"]:
+        codes, texts = pd.factorize(frame[k])
+        frame[k] = np.array([unescape(text) for text in texts], object)[codes]
+    numeric = {name: k for name, k in found.items() if name not in (*LABEL_COLUMNS, "terminated")}
+    cells = frame[list(numeric.values())].set_axis(list(numeric), axis=1)
+    for name, values in read_numbers(cells, separator, decimal).items():
+        frame[found[str(name)]] = values
+    return Model.from_frame(
+        frame.set_axis(header.titles, axis=1),
+        columns=columns,
+        ignore=ignore,
+        distinct=distinct,
+        terminal=terminal,
+        outcome=outcome,
+        name=path.stem,
+    )
 
 
 def write(model: Model, path: Path) -> None:
@@ -64,9 +88,9 @@ def write(model: Model, path: Path) -> None:
         columns["discount"] = np.full(len(model.pair), model.discount)
     frame = pd.DataFrame(columns)
 
-    back = Model.from_frame(frame).labels
-    for kind, names, kept in (("state", states, back.states), ("action", actions, back.actions)):
-        if lost := set(names) - set(_labels(escape(name).strip() for name in kept)):
+    for kind, names in (("state", states), ("action", actions)):
+        _, kept, _ = coded(frame[kind])
+        if lost := set(names) - set(kept):
             raise ModelError(
                 f"{kind} {min(lost)!r} would not read back: a CSV file keeps no space round a "
                 "label, no decimals on an id, no two labels that look the same, and no action that "
@@ -75,53 +99,55 @@ def write(model: Model, path: Path) -> None:
     write_csv(frame, path, separator="\t" if path.suffix.lower() == ".tsv" else ",")
 
 
-def _labels(cells: Iterable[str]) -> list[str]:
-    """Unescape cells. Those that differ only in how an accent or a space is coded are one label."""
-    texts = [unescape(cell) for cell in cells]
-    plain = [normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ") for text in texts]
-    spelling = dict(zip(plain, texts, strict=True)) | {text: text for text in texts}
-    return [spelling[key] for key in plain]
+def _split(text: str, separator: str) -> list[str]:
+    cells = next(csv.reader([text[:100_000]], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
 
 
-def _find_header(file: Iterable[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], columns: Any) -> tuple[int, str, list[str]]:
     """Return the line with the most column names that we know, its separator and its cells."""
     best: tuple[int, str, list[str]] = 0, ",", []
     most = 0, 0
-    for line, text in enumerate(islice(file, _TITLE_LINES), start=1):
+    for line, text in enumerate(lines, start=1):
         for separator in _SEPARATORS:
-            titles = next(csv.reader([text[:100_000]], delimiter=separator, skipinitialspace=True))
-            filled = [title for title in titles if title.strip()]
-            merit = len(set(map(meaning, filled)) - {None}), len(filled)
+            titles = _split(text, separator)
+            filled = [k for k, title in enumerate(titles) if title]
+            merit = count_known(titles, columns), len(filled)
             if merit > most:
-                best, most = (line, separator, titles), merit
+                best, most = (line, separator, titles[: filled[-1] + 1]), merit
     if not best[0]:
         raise ModelError("the file is empty, or has no header near its top")
     return best
 
 
-def _read_cells(
-    lines: Iterable[str], header: int, separator: str, titles: list[str]
-) -> pd.DataFrame:
-    """Return the columns that we know as text, indexed by the line on which each row starts."""
-    try:
-        columns = find_columns(titles)
-    except ModelError as error:
-        raise ModelError(f"line {header}: {error}") from None
-    width = 1 + max(k for k, title in enumerate(titles) if title.strip())
+def _is_a_row(text: str, separator: str, header: Header) -> bool:
+    """Say whether a line that is about to be passed over holds a transition."""
+    cells = dict(enumerate(_split(text, separator)))
+    filled = all(cells.get(header.found[name]) for name in ("state", "action", "next_state"))
+    return filled and is_datum(cells.get(header.found["probability"], ""))
+
+
+def _read_cells(lines: Iterable[str], above: int, separator: str, header: Header) -> pd.DataFrame:
+    """Return the cells as text, indexed by the line on which each row starts."""
+    width = len(header.titles)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    cells, starts, line = list[str](), array("q"), header + 1
+    cells, starts, line = list[str](), array("q"), above + 1
     try:
         for row in reader:
+            if above + reader.line_num > line:
+                quoted = (text for cell in row for text in cell.splitlines()[1:])
+                if any(_is_a_row(text, separator, header) for text in quoted):
+                    raise csv.Error("a quoted cell holds the rows that follow")
             if "".join(row[width:]).strip():
                 raise ModelError(
                     f"line {line}: there are more cells than the header's {width}. A cell that "
                     f"holds {separator!r}, such as a number or a name, must be in quotes"
                 )
             if "".join(row).strip():
-                cells += [intern(row[k].strip()) if k < len(row) else "" for k in columns.values()]
+                cells += [intern(cell.strip()) for cell in row[:width]] + [""] * (width - len(row))
                 starts.append(line)
-            line = header + reader.line_num + 1
+            line = above + reader.line_num + 1
     except csv.Error as error:
         raise ModelError(f"line {line}: {error}. Is a quote left open?") from None
-    table = np.array(cells, object).reshape(-1, len(columns))
-    return pd.DataFrame(table, pd.Index(np.array(starts), name="line"), list(columns), object)
+    table = np.array(cells, object).reshape(-1, width)
+    return pd.DataFrame(table, pd.Index(np.array(starts), name="line"), dtype=object)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.model.checks import ROW_TOLERANCE
+from jaxrl_vp.model.limits import check_shape
 from jaxrl_vp.model.parts import Labels, Outcomes, Start, numbered
 from jaxrl_vp.model.sparse import join
 
@@ -21,6 +22,10 @@ def parts_from_arrays(
     start: ArrayLike | None,
     names: tuple[Sequence[Any] | None, Sequence[Any] | None, Sequence[Any] | None],
 ) -> tuple[Outcomes, Start, Labels]:
+    if len(shape := getattr(transitions, "shape", ())) == 3:
+        check_shape(*shape[:2])
+    if observations is None and names[2] is not None:
+        raise ModelError("observation_labels were given, but no observations")
     p = _numbers("transitions", transitions)
     if p.ndim != 3 or p.shape[0] != p.shape[2] or not p.size:
         swapped = p.ndim == 3 and p.size and p.shape[1] == p.shape[2]
@@ -33,9 +38,7 @@ def parts_from_arrays(
     duration = _by_transition(
         "durations", np.ones(pair_shape) if durations is None else durations, p.shape
     )
-    mask = np.ones(pair_shape) if allowed is None else _shaped("allowed", allowed, pair_shape)
-    if not np.isin(mask, (0, 1)).all():
-        raise ModelError("allowed must hold only True and False")
+    mask = allowed_mask(allowed, pair_shape)
     first = (
         np.full(n_states, 1 / n_states) if start is None else _shaped("start", start, (n_states,))
     )
@@ -44,7 +47,7 @@ def parts_from_arrays(
     # model's checks then name them.
     listed = (p != 0) | ~np.isfinite(reward) | ~np.isfinite(duration)
     listed[..., 0] |= ~listed.any(axis=2)
-    i, a, j = index = np.nonzero(listed & (mask[..., None] == 1))
+    i, a, j = index = np.nonzero(listed & mask[..., None])
     outcomes = Outcomes(i, a, p[index], j, reward[index], duration[index], j)
     states, actions = _labels("state", names[0], n_states), _labels("action", names[1], n_actions)
     if observations is None:
@@ -57,6 +60,13 @@ def parts_from_arrays(
     outcomes = outcomes.take(k)._replace(observation=y[m], probability=p[index][k] * chance[m])
     labels = Labels(states, actions, _labels("observation", names[2], seen.shape[1]))
     return outcomes, Start(state, y, first[state] * chance), labels
+
+
+def allowed_mask(allowed: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.ones(shape) if allowed is None else _shaped("allowed", allowed, shape)
+    if not np.isin(mask, (0, 1)).all():
+        raise ModelError("allowed must hold only True and False")
+    return mask == 1
 
 
 def _observation_matrix(observations: ArrayLike, states: tuple[str, ...]) -> np.ndarray:
@@ -76,7 +86,11 @@ def _observation_matrix(observations: ArrayLike, states: tuple[str, ...]) -> np.
 
 
 def _numbers(name: str, values: ArrayLike) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise ModelError(f"{name} has masked entries: fill them, and bar actions with allowed=")
     try:
+        if np.asarray(values).dtype.kind in "cmM":  # a cast would drop a part or the unit
+            raise TypeError(f"it holds {np.asarray(values).dtype}")
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise ModelError(f"{name} must be a rectangular array of numbers: {error}") from None
@@ -97,4 +111,4 @@ def _by_transition(name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.n
 def _labels(kind: str, names: Sequence[Any] | None, count: int) -> tuple[str, ...]:
     if names is not None and len(names) != count:
         raise ModelError(f"{len(names)} {kind} labels were given for {count} {kind}s")
-    return numbered(count) if names is None else tuple(map(str, names))
+    return numbered(count) if names is None else tuple(str(name).strip() for name in names)

@@ -10,6 +10,7 @@ from jaxrl_vp.model.limits import check_shape
 from jaxrl_vp.model.parts import Labels, Outcomes, Start
 
 ROW_TOLERANCE = 1e-5 + 1e-12  # published files round their probabilities by up to 5e-6
+_BARRING = ". To bar an action, use allowed= with arrays, or give it no rows in a table"
 
 
 def check_labels(labels: Labels) -> None:
@@ -42,7 +43,7 @@ def check_values(outcomes: Outcomes, labels: Labels, place: Place) -> None:
                 f"{place(np.array([k]))}"
                 f"{labels.pair(outcomes.state[k], outcomes.action[k])}, next state "
                 f"{labels.states[outcomes.next_state[k]]!r}: the {name} is {values[k]:g}, "
-                f"but must be {rule}"
+                f"but must be {rule}" + _BARRING * bool(values[k] == -np.inf)
             )
 
 
@@ -62,7 +63,7 @@ def checked_outcomes(outcomes: Outcomes, labels: Labels, place: Place = _nowhere
         k = off.argmax()
         raise ModelError(
             f"{place(np.flatnonzero(row == k))}{labels.pair(*divmod(pairs[k], n_actions))}: "
-            f"the probabilities sum to {totals[k]:.8g}, not 1"
+            f"the probabilities sum to {totals[k]:.8g}, not 1" + _BARRING * bool(totals[k] == 0)
         )
     if len(stuck := np.setdiff1d(np.arange(n_states), pairs // n_actions)):
         raise ModelError(f"state {labels.states[stuck[0]]!r} has no allowed action")

@@ -1,14 +1,13 @@
-"""The columns of a list of transitions: what they may be called, and how their cells are read."""
+"""The columns of a list of transitions, and what each means. None with data is passed over."""
 
-import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from jaxrl_vp.errors import ModelError
+from jaxrl_vp.errors import InputError, ModelError, unknown_name
+from jaxrl_vp.model.cells import first_datum, is_row_number, listed, several
 
 SPELLINGS = {
     "state": "state idstatefrom statefrom fromstate from currentstate",
@@ -22,12 +21,108 @@ SPELLINGS = {
     "idoutcome": "idoutcome",
     "start_probability": "startprobability",
     "discount": "discount",
+    "count": "",  # only on request: a column of that name may as well count the steps
 }
 LABEL_COLUMNS = ("state", "action", "next_state", "idoutcome")
 _MEANINGS = {word: name for name, words in SPELLINGS.items() for word in words.split()}
-_LIKE_A_DURATION = re.compile("duration|sojourn|times?$")
-# 7, 7.0 and 7e+00 are one id. 7.000 is left alone, as it may be seven thousand.
-_WHOLE = re.compile(r"-?[0-9]{1,15}(?P<tail>\.(?!000$)0*|(\.[0-9]+)?[eE]\+[0-9]{1,2})?")
+_UNNAMED = re.compile(r"Unnamed: [0-9.]+")
+
+
+class Header:
+    """The titles of a table, read with the user's `columns=` and `ignore=`.
+
+    Attributes:
+        found: the position of each column that has a meaning, by our name for it.
+        ignored: the positions of the columns that the user set aside.
+    """
+
+    def __init__(
+        self, titles: Sequence[Any], columns: Any, ignore: Any, *, logged: bool = False
+    ) -> None:
+        # A column with no title is called what pandas would call it.
+        self.titles = [str(title).strip() or f"Unnamed: {k}" for k, title in enumerate(titles)]
+        self._names = [n for n in SPELLINGS if n != ("idoutcome" if logged else "count")]
+        self.ignored = sorted({k for title in several(ignore) for k in self._positions(title)})
+        mapped = self._mapped(columns)
+        self.found: dict[str, int] = {}
+        for k, title in enumerate(self.titles):
+            name = mapped.get(k) or meaning(title)
+            if k in self.ignored or name is None or name not in self._names:
+                continue
+            if name in self.found:
+                raise ModelError(
+                    f"columns {self.titles[self.found[name]]!r} and {title!r} both give {name}. "
+                    "Combine them, or set one aside with ignore="
+                )
+            self.found[name] = k
+        if "reward" in self.found and "cost" in self.found and self.found["cost"] not in mapped:
+            raise ModelError(
+                "there is a reward column and a cost column. If the cost is still to be taken off "
+                f"the reward, say so with columns={ {self.titles[self.found['cost']]: 'cost'} }. "
+                "If not, set one aside with ignore="
+            )
+        self._refuse_missing(logged)
+
+    def refuse_unread_data(self, frame: pd.DataFrame) -> None:
+        """Other columns may hold notes, or the row numbers that pandas and R write."""
+        unread, is_leading = {}, True
+        for k, title in enumerate(self.titles):
+            is_unnamed = bool(_UNNAMED.fullmatch(title))
+            is_leading &= is_unnamed
+            if k in self.ignored or k in self.found.values():
+                continue
+            cells = frame.iloc[:, k]
+            if _letters(title) == "observation":
+                raise ModelError(
+                    f"column {title!r} would be ignored, as a table cannot hold observations. Map "
+                    f"it with columns=, or set it aside with ignore={[title]}"
+                )
+            datum = first_datum(cells)
+            if datum is not None and not (is_unnamed and is_row_number(cells, is_leading)):
+                unread[title] = datum
+        if unread:
+            title, datum = next(iter(unread.items()))
+            free = [name for name in self._names if name not in self.found]
+            others = f", and so would {listed(list(unread)[1:])}" if len(unread) > 1 else ""
+            raise ModelError(
+                f"column {title!r} holds data, such as {datum!r}, that would be ignored{others}. "
+                f"Say what it is with columns={ {title: 'NAME'} }, where NAME is one of "
+                f"{', '.join(free)}. Or set it aside with ignore={list(unread)[:20]}"
+            )
+
+    def _mapped(self, columns: Any) -> dict[int, str]:
+        mapped = {}
+        for title, given in checked_mapping(columns).items():
+            name = meaning(given) or given
+            if name not in self._names:
+                raise InputError(
+                    f"columns= maps a title of yours to a name of ours, but {title!r} has the "
+                    + unknown_name("name", given, self._names)
+                )
+            for k in self._positions(title):
+                if k in self.ignored or k in mapped:
+                    raise InputError(f"column {title!r} is named twice in columns= and ignore=")
+                mapped[k] = name
+        return mapped
+
+    def _positions(self, wanted: Any) -> list[int]:
+        """Find the columns with a title, or else the only one that is spelled much like it."""
+        exact = [k for k, title in enumerate(self.titles) if title == str(wanted).strip()]
+        alike = [k for k, title in enumerate(self.titles) if _letters(title) == _letters(wanted)]
+        if not exact and len(alike) != 1:
+            raise InputError(unknown_name("column", wanted, self.titles))
+        return exact or alike
+
+    def _refuse_missing(self, logged: bool) -> None:
+        needed = ["state", "action", "next_state", "cost" if "cost" in self.found else "reward"]
+        if missing := [n for n in needed + ["probability"] * (not logged) if n not in self.found]:
+            raise ModelError(
+                f"there is no column for {' or '.join(missing)} among {listed(self.titles)}. "
+                f"Expected are state, action, next_state, {'' if logged else 'probability, '}and "
+                f"reward or cost. Map another title with columns={ {'TITLE': missing[0]} }"
+                + ". Model.from_samples reads a log of transitions"
+                * (missing == ["probability"])
+            )
 
 
 def meaning(title: Any) -> str | None:
@@ -35,105 +130,17 @@ def meaning(title: Any) -> str | None:
     return _MEANINGS.get(_letters(title))
 
 
-def find_columns(titles: Sequence[Any], *, logged: bool = False) -> dict[str, int]:
-    """Return the position of each column that we know. A log has no probabilities."""
-    found: dict[str, int] = {}
-    for k, title in enumerate(titles):
-        if name := meaning(title):
-            if name in found:
-                raise ModelError(f"columns {titles[found[name]]!r} and {title!r} both give {name}")
-            found[name] = k
-    if "reward" in found and "cost" in found:
-        raise ModelError("there is a reward column and a cost column: combine them into one")
-    needed = ["state", "action", "next_state", "cost" if "cost" in found else "reward"]
-    if missing := [n for n in needed + ["probability"] * (not logged) if n not in found]:
-        raise ModelError(
-            f"there is no column for {' or '.join(missing)} among {_listed(titles)}. Expected are "
-            f"state, action, next_state, {'' if logged else 'probability, '}and reward or cost"
-        )
-    # Other columns are notes, unless leaving one out would be likely to change the answer.
-    for title in titles:
-        word = _letters(title)
-        timed = _LIKE_A_DURATION.search(word) or difflib.get_close_matches(
-            word, ["duration"], 1, 0.8
-        )
-        stamp = logged and word in ("time", "datetime")
-        if word in ("observation", "terminal") or (timed and not stamp and "duration" not in found):
-            raise ModelError(
-                f"column {title!r} would be ignored. Name it duration or terminated if it is one "
-                "of those, or else remove it"
-            )
-    return found
+def count_known(titles: Iterable[str], columns: Any) -> int:
+    """Count the different titles that we know, or that the user has mapped."""
+    known = {*_MEANINGS, *map(_letters, checked_mapping(columns))} - {""}
+    return len(known.intersection(map(_letters, titles)))
 
 
-def place(rows: pd.Index) -> str:
-    """Name rows in a message. A file's reader calls its index "line"."""
-    word = "line" if rows.name == "line" else "row"
-    return f"{word}{'s' * (len(rows) > 1)} {_listed(rows[:9].tolist())}"
-
-
-def numbers(column: pd.Series) -> np.ndarray:
-    """Return a column as finite floats."""
-    if column.dtype.kind in "mMc":
-        raise ModelError(f"the {column.name} column holds {column.dtype}, not plain numbers")
-    try:
-        values = column.to_numpy(float)
-    except (TypeError, ValueError):
-        values = pd.to_numeric(column, errors="coerce").to_numpy(float)
-    _refuse_cells(column, ~np.isfinite(values), "a finite number")
-    return values
-
-
-def flags(column: pd.Series) -> np.ndarray:
-    words = column.astype(str).str.lower()
-    true = words.isin(["true", "1", "1.0"]).to_numpy()
-    _refuse_cells(column, ~true & ~words.isin(["false", "0", "0.0"]).to_numpy(), "true or false")
-    return true
-
-
-def coded(*columns: pd.Series) -> tuple[np.ndarray, tuple[str, ...], bool]:
-    """Return indices (column, row), their labels, and whether the labels are all ids.
-
-    Ids are put in numerical order, and names in the order of their first appearance.
-    """
-    codes, texts = [], list[str]()
-    for column in columns:
-        index, cells = pd.factorize(column)
-        blank = np.array([*(not str(cell).strip() for cell in cells), True])
-        _refuse_cells(column, blank[index], "a name or an id")
-        codes.append(index + len(texts))
-        texts += map(str, cells)
-    ids = [_as_id(text) for text in texts]
-    numbered = None not in ids
-    texts = [whole or text for whole, text in zip(ids, texts, strict=True)] if numbered else texts
-    labels = list(dict.fromkeys(texts))
-    numbered = numbered and len(set(map(int, labels))) == len(labels)  # not both 01 and 1
-    if numbered:
-        labels.sort(key=int)
-    position = {label: k for k, label in enumerate(labels)}
-    return np.array([position[text] for text in texts])[np.array(codes)], tuple(labels), numbered
-
-
-def _as_id(text: str) -> str | None:
-    match = _WHOLE.fullmatch(text)
-    if not match or not float(text).is_integer():
-        return None
-    return str(int(float(text))) if match["tail"] else text
-
-
-def _refuse_cells(column: pd.Series, bad: np.ndarray, rule: str) -> None:
-    if bad.any():
-        cell = str(column.iloc[bad.argmax()])
-        raise ModelError(
-            f"{place(column.index[bad][:1])}: the {column.name} is "
-            f"{repr(cell[:40]) if cell.strip() else 'empty'}, but must be {rule}"
-        )
+def checked_mapping(columns: Any) -> Mapping[Any, str]:
+    if columns is not None and not isinstance(columns, Mapping):
+        raise InputError("columns must be a dict from your titles to our names")
+    return columns or {}
 
 
 def _letters(title: Any) -> str:
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", str(title)[:100]).casefold()
-
-
-def _listed(items: Iterable[Any]) -> str:
-    shown = [repr(item)[:40] for item in items]
-    return ", ".join(shown[:8]) + ", ..." * (len(shown) > 8)

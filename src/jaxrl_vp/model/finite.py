@@ -32,6 +32,7 @@ class Model:
     name: str = "model"
     discount: float | None = None  # the one that a file suggests; nothing applies it unasked
     costs: bool = False  # rewards are negated costs, and answers are shown as costs
+    left_out: tuple[str, ...] = ()  # what its source held and it does not, in words
 
     def __post_init__(self) -> None:
         labels = Labels(*(tuple(map(str, names)) for names in self.labels))
@@ -81,25 +82,45 @@ class Model:
 
     @classmethod
     def from_frame(
-        cls, frame: Any, *, terminal: Iterable[Any] = (), outcome: Any = None, name: str = "model"
+        cls,
+        frame: Any,
+        *,
+        columns: Mapping[Any, str] | None = None,
+        ignore: Iterable[Any] = (),
+        distinct: Iterable[Any] = (),
+        terminal: Iterable[Any] = (),
+        outcome: Any = None,
+        name: str = "model",
     ) -> "Model":
         """Build a model from a data frame, or a dict of columns, with one row for each outcome.
 
         Args:
             frame: columns state, action, next_state, probability, and reward or cost; optionally
-                duration, terminated, start_probability, discount and idoutcome.
+                duration, terminated, start_probability, discount and idoutcome. Any other column
+                of numbers or flags is refused, unless it is in `columns` or `ignore`.
+            columns: what columns with other titles hold, such as `{"days": "duration"}`.
+            ignore: the titles of columns to set aside.
+            distinct: labels that look like slips, but are meant as written.
             terminal: the named states that have no rows because they end an episode.
             outcome: which model to take, if an idoutcome column packs several.
+            name: what the model is called in tables and plots.
+
+        Returns:
+            The model. Its `left_out` lists what was set aside.
         """
         from jaxrl_vp.model.frames import fields_from_frame
 
-        return cls(**fields_from_frame(frame, terminal, outcome), name=name)
+        fields = fields_from_frame(frame, columns, ignore, distinct, terminal, outcome)
+        return cls(**fields, name=name)
 
     @classmethod
     def from_samples(
         cls,
         log: Any,
         *,
+        columns: Mapping[Any, str] | None = None,
+        ignore: Iterable[Any] = (),
+        distinct: Iterable[Any] = (),
         terminal: Iterable[Any] = (),
         drop_dead_ends: bool = False,
         name: str = "model",
@@ -108,28 +129,64 @@ class Model:
 
         Args:
             log: as for `from_frame`, with one row for each transition and no probabilities.
+            columns: as for `from_frame`. A column mapped to "count" says how often its row
+                was seen.
+            ignore: the titles of columns to set aside.
+            distinct: labels that look like slips, but are meant as written.
             terminal: the states that end an episode.
             drop_dead_ends: leave out other states that are never left, and the transitions that
-                lead to them. By default they are refused: the log says nothing of their worth.
+                lead to them, with a warning that lists them. By default they are refused: the
+                log says nothing of their worth.
+            name: what the model is called in tables and plots.
+
+        Returns:
+            The model. Its `left_out` lists what was set aside or dropped.
         """
         from jaxrl_vp.model.frames import fields_from_samples
 
-        return cls(**fields_from_samples(log, terminal, drop_dead_ends), name=name)
+        fields = fields_from_samples(log, columns, ignore, distinct, terminal, drop_dead_ends)
+        return cls(**fields, name=name)
 
     @classmethod
-    def from_mdptoolbox(cls, transitions: Any, rewards: Any, *, name: str = "model") -> "Model":
-        """Take transitions (A, S, S) and rewards (S,), (S, A) or (A, S, S), dense or sparse."""
-        from jaxrl_vp.model.libraries import parts_from_mdptoolbox
+    def from_mdptoolbox(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        *,
+        allowed: ArrayLike | None = None,
+        name: str = "model",
+    ) -> "Model":
+        """Build a model from pymdptoolbox's arrays, dense or sparse.
 
-        return cls(*parts_from_mdptoolbox(transitions, rewards), name=name)
+        Args:
+            transitions: (A, S, S) probabilities. Rows of barred actions are ignored.
+            rewards: (S,), (S, A) or (A, S, S).
+            allowed: (S, A) booleans; all by default.
+            name: what the model is called in tables and plots.
+
+        Returns:
+            The model, with a uniform start.
+        """
+        from jaxrl_vp.model.toolbox import parts_from_mdptoolbox
+
+        return cls(*parts_from_mdptoolbox(transitions, rewards, allowed), name=name)
 
     @classmethod
     def from_gymnasium(cls, environment: Any) -> "Model":
-        """Take a toy-text environment, without its time limit. Episodes end in an added state."""
-        from jaxrl_vp.model.libraries import frame_from_gymnasium
+        """Build a model from the transition table `P` of a Gymnasium environment.
 
+        Args:
+            environment: a toy-text environment. A wrapper or subclass with a `step` or `reset`
+                of its own is refused, except those of Gymnasium that only watch or truncate.
+
+        Returns:
+            The model, without the time limit. Episodes end in an added state, "(end)".
+        """
+        from jaxrl_vp.model.toy_text import frame_from_gymnasium
+
+        frame, left_out = frame_from_gymnasium(environment)
         name = getattr(getattr(environment, "spec", None), "id", "model")
-        return cls.from_frame(frame_from_gymnasium(environment), name=name)
+        return replace(cls.from_frame(frame, name=name), left_out=left_out)
 
     @property
     def n_states(self) -> int:

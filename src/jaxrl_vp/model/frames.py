@@ -1,28 +1,34 @@
 """Lists of transitions, with probabilities or as a log, turned into a model's parts."""
 
-import difflib
-from collections.abc import Iterable
+import os
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxrl_vp.errors import InputError, ModelError, unknown_name
+from jaxrl_vp.model.cells import coded, listed, numbers, place, refuse_cells
 from jaxrl_vp.model.checks import check_values, checked_outcomes
-from jaxrl_vp.model.columns import coded, find_columns, flags, numbers, place
+from jaxrl_vp.model.columns import Header
 from jaxrl_vp.model.episodes import absorbing
-from jaxrl_vp.model.limits import check_shape, check_size
-from jaxrl_vp.model.parts import Labels, Outcomes, Start, find_label
+from jaxrl_vp.model.limits import check_size
+from jaxrl_vp.model.parts import Labels, Start
+from jaxrl_vp.model.rows import Rows
 from jaxrl_vp.model.sparse import on_cycles, reachable
 
-END = "(end)"  # the state that is added for transitions marked as terminated
 
-
-def fields_from_frame(table: Any, terminal: Iterable[Any], outcome: Any) -> dict[str, Any]:
-    rows = _Rows(_one_outcome(_known_columns(table, logged=False), outcome), terminal)
+def fields_from_frame(
+    table: Any, columns: Any, ignore: Any, distinct: Any, terminal: Any, outcome: Any
+) -> dict[str, Any]:
+    every, left_out = _known_columns(table, columns, ignore, logged=False)
+    frame = _one_outcome(every, outcome)
+    if others := len(every) - len(frame):
+        left_out.append(f"{_rows(others)} whose idoutcome is not {outcome}")
+    rows = Rows(frame, terminal, distinct)
     if not rows.numbered:
         rows.refuse_dead_ends("If it is terminal, declare it so with terminal=")
-    outcomes = rows.outcomes._replace(probability=numbers(rows.frame["probability"]))
+    outcomes = rows.outcomes._replace(probability=numbers(frame["probability"]))
     outcomes = outcomes.extended(absorbing(np.flatnonzero(rows.rowless), len(rows.labels.actions)))
     checked_outcomes(outcomes, rows.labels, rows.place)
     return {
@@ -30,18 +36,26 @@ def fields_from_frame(table: Any, terminal: Iterable[Any], outcome: Any) -> dict
         "first": Start.in_view(rows.start()),
         "labels": rows.labels,
         "discount": rows.discount(),
-        "costs": "cost" in rows.frame,
+        "costs": rows.costs,
+        "left_out": tuple(left_out),
     }
 
 
 def fields_from_samples(
-    table: Any, terminal: Iterable[Any], drop_dead_ends: bool
+    table: Any, columns: Any, ignore: Any, distinct: Any, terminal: Any, drop_dead_ends: bool
 ) -> dict[str, Any]:
-    frame = _known_columns(table, logged=True)
+    frame, left_out = _known_columns(table, columns, ignore, logged=True)
     if "probability" in frame:
-        raise ModelError("the table has probabilities, so it is not a log: use Model.from_frame")
-    rows = _Rows(frame, terminal)
-    outcomes, (states, actions, _) = rows.outcomes, rows.labels
+        raise ModelError(
+            "the table has probabilities, so it is not a log: use Model.from_frame, or set that "
+            "column aside with ignore="
+        )
+    counts = numbers(frame["count"]) if "count" in frame else np.ones(len(frame))
+    if "count" in frame:
+        refuse_cells(frame["count"], (counts < 0) | ~counts.any(), "at least 0, and not always 0")
+    rows = Rows(frame[counts > 0], terminal, distinct)
+    outcomes = rows.outcomes._replace(probability=counts[counts > 0])
+    states, actions, _ = rows.labels
     check_values(outcomes, rows.labels, rows.place)
     if not drop_dead_ends:
         rows.refuse_dead_ends(
@@ -52,6 +66,12 @@ def fields_from_samples(
     kept = reachable(on_cycles(len(states), tails, heads) | rows.terminal, heads, tails)
     if not kept[heads].any():
         raise ModelError("every transition leads to a dead end: no state is visited twice")
+    if not kept.all():
+        left_out.append(_dead_ends(rows, kept))
+        warnings.warn(
+            f"drop_dead_ends left out {left_out[-1]}. If episodes end there, use terminal=",
+            stacklevel=3,
+        )
     outcomes = outcomes.extended(absorbing(np.flatnonzero(rows.terminal), len(actions)))
     outcomes = outcomes.take(np.flatnonzero(kept[outcomes.next_state])).merged()
     pair = outcomes.state * len(actions) + outcomes.action
@@ -67,104 +87,65 @@ def fields_from_samples(
         "first": Start.in_view(rows.start(kept)),
         "labels": Labels(states, actions, states),
         "discount": rows.discount(),
-        "costs": "cost" in frame,
+        "costs": rows.costs,
+        "left_out": tuple(left_out),
     }
 
 
-class _Rows:
-    """A table's rows as outcomes of weight 1, with its labels and its terminal states."""
-
-    def __init__(self, frame: pd.DataFrame, terminal: Iterable[Any]) -> None:
-        self.frame = frame
-        (state, after), states, self.numbered = coded(frame["state"], frame["next_state"])
-        (action,), actions, _ = coded(frame["action"])
-        check_shape(len(states), len(actions))
-
-        one = isinstance(terminal, str) or not isinstance(terminal, Iterable)
-        index = {label: i for i, label in enumerate(states)}
-        declared = [
-            index[name] if name in index else find_label("terminal state", name, states)
-            for name in map(str, [terminal] if one else terminal)
-        ]
-        if (left := np.isin(state, declared)).any():
-            raise ModelError(
-                f"{self.place(np.flatnonzero(left)[:1])}state {states[state[left][0]]!r} is "
-                "declared terminal, but has transitions of its own"
-            )
-        if "terminated" in frame and (ends := flags(frame["terminated"])).any():
-            declared += [*np.setdiff1d(after[ends], np.append(state, after[~ends])), len(states)]
-            after, states = np.where(ends, len(states), after), (*states, END)
-
-        ones = np.ones(len(frame))
-        reward = numbers(frame["reward"]) if "reward" in frame else 0 - numbers(frame["cost"])
-        duration = numbers(frame["duration"]) if "duration" in frame else ones
-        self.outcomes = Outcomes(state, action, ones, after, reward, duration, after)
-        self.labels = Labels(states, actions, states)
-        self.terminal = np.isin(np.arange(len(states)), declared)
-        self.rowless = np.bincount(state, minlength=len(states)) == 0
-        self._refuse_a_second_spelling()
-
-    def place(self, rows: np.ndarray) -> str:
-        return f"{place(self.frame.index[rows])}: "
-
-    def refuse_dead_ends(self, advice: str) -> None:
-        """A mistyped name would be a state that costs nothing, and so often the optimum."""
-        after, states = self.outcomes.next_state, self.labels.states
-        if len(rows := np.flatnonzero((self.rowless & ~self.terminal)[after])):
-            name = states[after[rows[0]]]
-            known = [states[i] for i in np.flatnonzero(~self.rowless)]
-            nearest = [] if self.numbered else difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
-            raise ModelError(
-                f"{self.place(rows[:1])}state {name!r} is reached but never left. {hint}{advice}"
-            )
-
-    def start(self, kept: np.ndarray | slice = slice(None)) -> np.ndarray:
-        start = np.ones(len(self.labels.states))
-        if "start_probability" not in self.frame:
-            return start[kept] / start[kept].sum()
-        state, given = self.outcomes.state, numbers(self.frame["start_probability"])
-        start[:] = 0
-        start[state] = given
-        if len(rows := np.flatnonzero(start[state] != given)):
-            raise ModelError(
-                f"{self.place(rows[:1])}the start_probability of state "
-                f"{self.labels.states[state[rows[0]]]!r} must be the same on all its rows"
-            )
-        return start[kept]
-
-    def discount(self) -> float | None:
-        if "discount" not in self.frame:
-            return None
-        given = numbers(self.frame["discount"])
-        if len(rows := np.flatnonzero(given != given[0])):
-            raise ModelError(f"{self.place(rows[:1])}the discount must be the same on every row")
-        return float(given[0])
-
-    def _refuse_a_second_spelling(self) -> None:
-        """A state that is never entered, and is another but for its case, has taken its rows."""
-        state, states = self.outcomes.state, self.labels.states
-        entered = np.bincount(self.outcomes.next_state, minlength=len(states)) > 0
-        spelled = {states[i].casefold(): states[i] for i in np.flatnonzero(entered)}
-        for i in np.flatnonzero(~entered):
-            if other := spelled.get(states[i].casefold()):
-                raise ModelError(
-                    f"{self.place(np.flatnonzero(state == i)[:1])}state {states[i]!r} is never "
-                    f"reached, and differs from {other!r} only in case. Spell them alike"
-                )
+def _dead_ends(rows: Rows, kept: np.ndarray) -> str:
+    """Describe the rows that lead to the states that are not kept."""
+    outcomes, (states, actions, _) = rows.outcomes, rows.labels
+    gone = ~kept[outcomes.next_state]
+    word, amounts = ("cost", 0 - outcomes.reward) if rows.costs else ("reward", outcomes.reward)
+    lost = np.unique(amounts[gone])
+    shown = ", ".join(f"{amount:g}" for amount in lost[:8])
+    shown = shown if len(lost) <= 8 else f"from {lost[0]:g} to {lost[-1]:g}"
+    text = (
+        f"{_rows(gone.sum())} of {len(gone):,} ({place(rows.frame.index[gone])}), with "
+        f"{word}{'s' * (len(lost) > 1)} {shown}, and the state{'s' * int((~kept).sum() > 1)} "
+        f"{listed(states[i] for i in np.flatnonzero(~kept))}"
+    )
+    if amounts[gone].max() > 0 >= amounts[~gone].max():
+        text += f". No positive {word} is left"
+    pair = outcomes.state * len(actions) + outcomes.action
+    if len(barred := np.setdiff1d(pair[gone & kept[outcomes.state]], pair[~gone])):
+        more = f", and {len(barred) - 1:,} more" if len(barred) > 1 else ""
+        text += f". That bars {rows.labels.pair(*divmod(barred[0], len(actions)))}{more}"
+    return text
 
 
-def _known_columns(table: Any, *, logged: bool) -> pd.DataFrame:
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' if count > 1 else ''}"
+
+
+def _known_columns(
+    table: Any, columns: Any, ignore: Any, *, logged: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the columns that have a meaning, under our names, and a report of those set aside."""
+    frame = _as_frame(table)
+    if not logged:
+        check_size("outcomes", len(frame))
+    header = Header(list(frame.columns), columns, ignore, logged=logged)
+    frame = frame.dropna(how="all")
+    if frame.empty:
+        raise ModelError("the table has no rows")
+    header.refuse_unread_data(frame)
+    known = frame.iloc[:, list(header.found.values())].set_axis(list(header.found), axis=1)
+    return known, [f"column {header.titles[k]!r}" for k in header.ignored]
+
+
+def _as_frame(table: Any) -> pd.DataFrame:
+    """An index that has a name is a column too."""
+    if isinstance(table, str | os.PathLike):
+        raise ModelError("expected a data frame, not a path: read it with pandas.read_csv first")
     try:
         frame = pd.DataFrame(table)
     except (TypeError, ValueError) as error:
         raise ModelError(f"expected a data frame or a dict of equal columns: {error}") from None
-    found = find_columns(list(frame.columns), logged=logged)
-    if frame.empty:
-        raise ModelError("the table has no rows")
-    if not logged:
-        check_size("outcomes", len(frame))
-    return frame.iloc[:, list(found.values())].set_axis(list(found), axis=1)
+    for level, name in enumerate(frame.index.names):
+        if name not in (None, "line", *frame.columns):
+            frame.insert(len(frame.columns), name, frame.index.get_level_values(level))
+    return frame
 
 
 def _one_outcome(frame: pd.DataFrame, outcome: Any) -> pd.DataFrame:
@@ -181,7 +162,8 @@ def _one_outcome(frame: pd.DataFrame, outcome: Any) -> pd.DataFrame:
     if outcome is not None and str(outcome) not in names:
         raise ModelError(unknown_name("outcome", outcome, names))
     chosen = index == (0 if outcome is None else names.index(str(outcome)))
-    pair = frame.groupby(["state", "action"], dropna=False, observed=True).ngroup().to_numpy()
+    (source,), (choice,) = (coded(frame[name])[0] for name in ("state", "action"))
+    pair = source * (choice.max() + 1) + choice
     if len(rows := np.flatnonzero(~np.isin(pair, pair[chosen]))):
         state, action = (str(frame[name].iloc[rows[0]]) for name in ("state", "action"))
         raise ModelError(

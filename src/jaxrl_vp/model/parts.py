@@ -74,6 +74,7 @@ def numbered(count: int) -> tuple[str, ...]:
 
 
 def find_label(kind: str, label: Any, labels: tuple[str, ...]) -> int:
-    if str(label) not in labels:
-        raise InputError(unknown_name(kind, label, labels))
-    return labels.index(str(label))
+    for text in str(label), str(label).strip():
+        if text in labels:
+            return labels.index(text)
+    raise InputError(unknown_name(kind, label, labels))
