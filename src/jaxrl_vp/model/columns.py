@@ -82,7 +82,7 @@ class Header:
                 unread[title] = datum
         if unread:
             title, datum = next(iter(unread.items()))
-            free = [name for name in self._names if name not in self.found]
+            free = [name for name in self._names if name not in (*self.found, "probability")]
             others = f", and so would {listed(list(unread)[1:])}" if len(unread) > 1 else ""
             raise ModelError(
                 f"column {title!r} holds data, such as {datum!r}, that would be ignored{others}. "
