@@ -6,6 +6,7 @@ import jaxrl_vp as vp
 HEADER = "state,action,next_state,probability,reward\n"
 ROWS = "new,run,new,0.75,1200.5\nnew,run,worn,0.25,-40\nworn,fix,new,1,-3\n"
 CLEAN = HEADER + ROWS
+NOTED = CLEAN.replace("\n", ",note\n")
 SEMICOLONS = CLEAN.replace(",", ";")
 
 
@@ -61,6 +62,7 @@ def test_another_encoding_must_be_named(read):
 def test_labels_that_look_the_same_are_the_same(read):
     text = CLEAN.replace("worn", "us\xe9 A", 1).replace("worn", "use\u0301\xa0A")
     assert read("m.csv", text).labels.states == ("new", "us\xe9 A")
+    assert read("m.csv", CLEAN.replace("worn", "use\u0301")).labels.states == ("new", "us\xe9")
 
 
 def test_labels_that_look_like_missing_values_are_text(read):
@@ -102,6 +104,7 @@ def test_terminal_states_and_outcomes_are_chosen_by_the_caller(read):
         (CLEAN.replace("-40", ""), "line 3: the reward '' is not a number"),
         (CLEAN.replace("-40", "inf"), "line 3: the reward is 'inf', but must be a finite"),
         (CLEAN.replace("-40", "-40,5"), "line 3: there are more cells than the header's 5"),
+        (NOTED.replace("-40,note", "-40,5,"), "line 3: there are more cells than the header's 6"),
         (CLEAN.replace("worn,fix", "worn,"), "line 4: the action is empty"),
         (CLEAN.replace("fix,new", "fix,neww"), "line 4: state 'neww' .* Did you mean 'new'"),
         (CLEAN + "Worn,run,worn,1,0\n", "line 5: state 'Worn' .* from 'worn' only in case"),

@@ -177,11 +177,13 @@ def test_spaces_make_no_second_action_or_id_and_blank_rows_nothing():
     [
         *[
             ("state", s, "may be a slip for 'leaky'")
-            for s in ("laeky", "leky", "leakyy", "leaky.", "keaky")
+            for s in ("laeky", "leky", "leakyy", "leaky_", "keaky")
         ],
         *[("state", s, "not a wildcard") for s in ("*", "any", "All", '"')],
         ("state", "Leaky", "from 'leaky' only in case"),
         ("action", "USE", "from 'use' only in case"),
+        ("action", "use.", "from 'use' only in case or form"),
+        ("action", "\uff55se", "from 'use' only in case or form"),
         ("action", "*", "not a wildcard"),
     ],
 )
@@ -236,6 +238,14 @@ def test_a_like_name_loads_where_the_table_shows_that_it_is_a_start(build):
 def test_a_slip_in_a_log_is_found_though_its_action_was_also_logged_rightly():
     with pytest.raises(vp.ModelError, match=r"row 1: state 'fien' .* slip for 'fine'"):
         vp.Model.from_samples(LOG.assign(state=["fine", "fien", "leaky"]))
+
+
+def test_a_mistyped_action_in_a_log_is_refused():
+    table = LOG.loc[[0, 0, 1, 2]].reset_index(drop=True)
+    with pytest.raises(vp.ModelError, match=r"row 1: action 'ues' occurs once.* slip for 'use'"):
+        vp.Model.from_samples(table.assign(action=["use", "ues", "use", "service"]))
+    honest = ["hold", "fold", "order 1", "order 2"]
+    assert vp.Model.from_samples(table.assign(action=honest)).n_actions == 4
 
 
 def test_a_slip_is_found_among_thousands_of_states():

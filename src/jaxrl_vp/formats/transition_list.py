@@ -93,8 +93,8 @@ def write(model: Model, path: Path) -> None:
         if lost := set(names) - set(kept):
             raise ModelError(
                 f"{kind} {min(lost)!r} would not read back: a CSV file keeps no space round a "
-                "label, no decimals on an id, no two labels that look the same, and no action that "
-                "is never allowed. Write .npz"
+                "label, no decimals on an id, no accent apart from its letter, no two labels that "
+                "look the same, and no action that is never allowed. Write .npz"
             )
     write_csv(frame, path, separator="\t" if path.suffix.lower() == ".tsv" else ",")
 
@@ -131,7 +131,7 @@ def _read_cells(lines: Iterable[str], above: int, separator: str, header: Header
     """Return the cells as text, indexed by the line on which each row starts."""
     width = len(header.titles)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    cells, starts, line = list[str](), array("q"), above + 1
+    cells, starts, lengths, line = list[str](), array("q"), array("q"), above + 1
     try:
         for row in reader:
             if above + reader.line_num > line:
@@ -139,15 +139,25 @@ def _read_cells(lines: Iterable[str], above: int, separator: str, header: Header
                 if any(_is_a_row(text, separator, header) for text in quoted):
                     raise csv.Error("a quoted cell holds the rows that follow")
             if "".join(row[width:]).strip():
-                raise ModelError(
-                    f"line {line}: there are more cells than the header's {width}. A cell that "
-                    f"holds {separator!r}, such as a number or a name, must be in quotes"
-                )
+                raise _too_many_cells(line, width, separator)
             if "".join(row).strip():
+                lengths.append(len(row))
                 cells += [intern(cell.strip()) for cell in row[:width]] + [""] * (width - len(row))
                 starts.append(line)
             line = above + reader.line_num + 1
     except csv.Error as error:
         raise ModelError(f"line {line}: {error}. Is a quote left open?") from None
     table = np.array(cells, object).reshape(-1, width)
+    if separator == "," and width in lengths and width - 1 not in header.found.values():
+        # An unquoted 2,5 pushes its 5 into an empty note, and leaves only a blank cell too many.
+        for k in np.flatnonzero(np.array(lengths) > width).tolist():
+            if table[k, -1].isdecimal():
+                raise _too_many_cells(starts[k], width, separator)
     return pd.DataFrame(table, pd.Index(np.array(starts), name="line"), dtype=object)
+
+
+def _too_many_cells(line: int, width: int, separator: str) -> ModelError:
+    return ModelError(
+        f"line {line}: there are more cells than the header's {width}. A cell that holds "
+        f"{separator!r}, such as a number or a name, must be in quotes"
+    )

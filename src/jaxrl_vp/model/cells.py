@@ -61,7 +61,7 @@ def coded(*columns: pd.Series) -> tuple[np.ndarray, tuple[str, ...], bool]:
     for column in columns:
         index, cells = pd.factorize(column)
         codes.append(index + len(texts))
-        texts += (str(cell).strip() for cell in cells)
+        texts += (normalize("NFC", str(cell)).strip() for cell in cells)
         blank = np.array([*(not text for text in texts[len(texts) - len(cells) :]), True])
         refuse_cells(column, blank[index], "a name or an id")
     looks = list(map(as_seen, texts))

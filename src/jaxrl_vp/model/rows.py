@@ -23,14 +23,13 @@ class Rows:
         (state, after), states, self.numbered = coded(frame["state"], frame["next_state"])
         (action,), actions, _ = coded(frame["action"])
         check_shape(len(states), len(actions))
+        self._is_log = "probability" not in frame
         self._distinct = set(map(as_seen, several(distinct)))
         self._refuse_twins("action", actions, action)
         if not self.numbered:
             self._refuse_twins("state", states, state, after)
             self._refuse_stray_states(states, state, action, after)
-        if "*" in actions:
-            k = actions.index("*")
-            self._refuse(action == k, "*", "action '*' is not a wildcard. Write out each action")
+        self._refuse_stray_actions(actions, action)
 
         declared = _indices(several(terminal), states)
         if (left := np.isin(state, declared)).any():
@@ -111,16 +110,26 @@ class Rows:
             fault = f"state {name!r} is never reached, and is not a wildcard. Write out each state"
             self._refuse(state == index[name], name, fault)
 
-        is_log = "probability" not in self.frame
         for name, meant in slips.misspellings(suspects, [states[i] for i in np.unique(state)]):
             own = state == index[name]
             # Two states with probabilities for one action cannot be one. In a log they can, and
             # there only another first letter, as in cold and hold, speaks for another word.
             is_apart = not np.isin(action[own], action[state == index[meant]]).any()
             follows = not own[0] and (after[:-1][own[1:]] == index[meant]).all()
-            if is_apart or (is_log and (follows or name[0] == meant[0])):
+            if is_apart or (self._is_log and (follows or name[0] == meant[0])):
                 fault = f"state {name!r} is never reached, and may be a slip for {meant!r}. Mend it"
                 self._refuse(own, name, fault)
+
+    def _refuse_stray_actions(self, actions: tuple[str, ...], action: np.ndarray) -> None:
+        """In a log, a mistyped action is one more to choose from, judged by a single outcome."""
+        if "*" in actions:
+            fault = "action '*' is not a wildcard. Write out each action"
+            self._refuse(action == actions.index("*"), "*", fault)
+        once = {actions[k]: k for k in np.flatnonzero(np.bincount(action) == 1) if self._is_log}
+        for name, meant in slips.misspellings(list(once), actions):
+            if name[0] == meant[0] and as_seen(meant) not in self._distinct:
+                fault = f"action {name!r} occurs once, and may be a slip for {meant!r}. Mend it"
+                self._refuse(action == once[name], name, fault)
 
     def _refuse(self, rows: np.ndarray, label: str, fault: str) -> None:
         if as_seen(label) not in self._distinct:

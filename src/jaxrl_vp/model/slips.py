@@ -4,10 +4,11 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 from jaxrl_vp.model.cells import as_id, as_seen
 
-_JOINT = re.compile(r"(?<=[^\W\d_])[ _-](?=[^\W_])")
+_JOINT = re.compile(r"(?<=[^\W\d_])[ _-](?=[^\W_])|(?<=[^\W\d_]{2})\.$")
 # What tells the members of a series apart: week 1, bin_a, stageB, phase II, A+.
 _SERIAL = re.compile(
     r"-?[0-9]+|(?<![^\W\d_])(?:[IVX]+|[^\W\d_])(?![^\W\d_])[+-]*|(?<=[a-z])[A-Z](?![A-Za-z])"
@@ -17,10 +18,10 @@ _COMPARISONS = 50_000
 
 
 def twins(labels: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Yield the pairs that differ only in case, in how words are joined, or as 1 and 1.0 do."""
+    """Yield the pairs that differ only in case, joints, a full stop, or as 1 and 1.0 do."""
     first: dict[str, int] = {}
     for k, label in enumerate(labels):
-        key = as_id(label) or _JOINT.sub("", as_seen(label)).casefold()
+        key = as_id(label) or _JOINT.sub("", normalize("NFKC", as_seen(label))).casefold()
         if first.setdefault(key, k) != k:
             yield first[key], k
 
