@@ -1,9 +1,11 @@
 """Random choices that cost one 32-bit word.
 
-The engine's keys come with their first word already drawn, so these, like a scalar
-`jax.random.uniform`, are nearly free. `jax.random.randint` and `categorical` work too, but hash
-the key several times.
+The first word of a key from a sweep, or from `jax.random.split`, is random already. These functions
+use it as it is, and so are nearly free, where those of `jax.random` hash the key at least once.
+As in JAX, use a key for one draw.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +14,30 @@ from jax import Array
 
 
 def word(key: Array) -> Array:
-    return jax.random.bits(key, (), jnp.uint32)
+    """Draw 32 random bits."""
+    first = jax.random.key_data(key)[0]
+    is_bare_seed = first == np.uint32(0)  # as in jax.random.key(7), which holds (0, 7)
+    return jax.lax.select(is_bare_seed, jax.random.bits(key, (), jnp.uint32), first)
+
+
+def uniform(key: Array) -> Array:
+    """Draw a number from 0 up to 1."""
+    if jax.config.jax_enable_x64:  # one word cannot fill a float64
+        return jax.random.uniform(key)
+    return (word(key) >> 9).astype(jnp.int32).astype(float) * 2.0**-23
+
+
+def normal(key: Array) -> Array:
+    """Draw a number from the standard normal distribution."""
+    if jax.config.jax_enable_x64:
+        return jax.random.normal(key)
+    return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key) - (1 - 2.0**-24))
 
 
 def below(key: Array, count: int | Array) -> Array:
     """Draw an integer from 0 to count - 1."""
-    return scale_word(word(key), count)
+    drawn = scale_word(word(key), count)
+    return in_range(drawn, count) if isinstance(count, int) else drawn
 
 
 def choice(key: Array, weights: Array) -> Array:
@@ -25,7 +45,8 @@ def choice(key: Array, weights: Array) -> Array:
     ends = jnp.cumsum(weights)
     point = (word(key) >> 8).astype(jnp.int32).astype(ends.dtype) * 2.0**-24 * ends[-1]
     reached = (ends - weights <= point) & (weights > 0)
-    return jnp.max(jnp.where(reached, jnp.arange(len(weights), dtype=jnp.int32), 0))
+    places = jnp.where(reached, jnp.arange(len(weights), dtype=jnp.int32), 0)
+    return in_range(jnp.max(places), len(weights))
 
 
 def among(key: Array, candidates: Array | np.ndarray) -> Array:
@@ -33,7 +54,12 @@ def among(key: Array, candidates: Array | np.ndarray) -> Array:
     if isinstance(candidates, np.ndarray) and candidates.all():  # known while tracing
         return below(key, len(candidates))
     counts = jnp.cumsum(candidates, dtype=jnp.int32)
-    return jnp.sum(counts <= below(key, counts[-1]), dtype=jnp.int32)
+    return in_range(jnp.sum(counts <= below(key, counts[-1]), dtype=jnp.int32), len(candidates))
+
+
+def in_range(index: Array, count: int) -> Array:
+    """Cap an index that is below `count` already, which spares a sweep from checking each use."""
+    return jnp.minimum(index.astype(jnp.uint32), np.uint32(count - 1)).astype(jnp.int32)
 
 
 def scale_word(bits: Array, count: int | Array) -> Array:

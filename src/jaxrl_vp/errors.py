@@ -21,6 +21,10 @@ class CheckpointError(InputError):
     """A checkpoint that cannot be read, written or resumed."""
 
 
+class BackendError(InputError):
+    """A program that the tuned back end cannot compile. `backend="plain"` may still run it."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """Return a message for a name that is not in `known`, with the nearest one that is."""
     known = list(known)

@@ -80,6 +80,7 @@ class Transition(NamedTuple):
     next_allowed: Array
     step: Array  # the papers' k: 1 for the first transition
     is_last: Array | None = None
+    key: Any = None  # for draws in `update`, independent of those in `act`
 
 
 @pytree

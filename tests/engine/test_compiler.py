@@ -1,4 +1,4 @@
-"""Every layout against the same transitions under plain `vmap` and `scan`."""
+"""Every layout against the plain back end."""
 
 from typing import Any
 
@@ -6,24 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import random_learners
 from jax import lax
-from jax.extend.random import define_prng_impl
 from toys import PlainQ, random_model
 
 import jaxrl_vp as vp
-from jaxrl_vp.engine import kernel, keys, layouts, one_seed, tracing
-from jaxrl_vp.engine.compiler import fusion, packed
-from jaxrl_vp.engine.compiler.phases import Phases
-from jaxrl_vp.engine.layouts import Layout, Seeds
+from jaxrl_vp.engine import tracing
+from jaxrl_vp.engine.backends import compile_kernels, kernels
+from jaxrl_vp.engine.backends.compiler import fusion
+from jaxrl_vp.engine.backends.compiler.layouts import Seeds
+from jaxrl_vp.engine.backends.tuned import Cpu, Gpu
 from jaxrl_vp.engine.structure import separate
-
-SEEDS, STEPS = 8, 150  # more than a tile of steps
-LAYOUTS = {
-    "lanes": Layout(Seeds.IN_LANES, SEEDS, native=True),
-    "in turn": Layout(Seeds.IN_TURN, SEEDS, native=True),
-    "gpu lanes": Layout(Seeds.IN_LANES, SEEDS, native=False, unroll=2, cases=2),
-    "rows": Layout(Seeds.IN_ROWS, SEEDS, native=False),
-}
 
 
 def indexing(x, i, a, r, k):
@@ -103,68 +96,24 @@ class Probe:
         return {"x": jnp.stack(state[1])}
 
 
-def traced_with_settings(model, learner):
-    structure, settings = separate(vp.envs.Simulator.of(model), learner, np.dtype("f4"))
-    with jax.enable_x64():
-        return tracing.trace(structure, None), settings, structure
-
-
-# The engine's shortcut for a single draw, as a generator that plain JAX can run.
-FIRST_WORD = define_prng_impl(
-    key_shape=(2,), seed=None, split=None, fold_in=None, random_bits=lambda words, *_: words[0]
-)
-
-
-def by_plain_jax(structure, settings, origins):
-    env, learner = structure.filled(settings)
-    steps = jnp.arange(STEPS + 1)
-    with jax.enable_x64():
-        all_keys = jax.vmap(lambda x: jax.vmap(lambda k: keys.step_keys(x, k))(steps))(origins)
-
-    def one(env_keys, learner_keys):
-        env_keys = jax.random.wrap_key_data(jax.random.key_data(env_keys), impl=FIRST_WORD)
-
-        def step(carry, inputs):
-            return one_seed.advance(env, learner, *inputs, carry), None
-
-        carry = one_seed.begin(env, learner, env_keys[0], learner_keys[0])
-        carry, _ = lax.scan(step, carry, (env_keys[1:], learner_keys[1:], steps[1:]))
-        return one_seed.estimates(env, learner, carry)["x"]
-
-    return jax.jit(jax.vmap(one))(*all_keys)
-
-
-def by_the_engine(traced, settings, origins, layout):
-    with jax.enable_x64():
-        begin, advance = kernel.compiled(traced, layout, jax.devices("cpu")[0])
-        inputs = [np.stack([each] * layout.cases) for each in settings], origins
-        _, (x,) = advance(*inputs, begin(*inputs), np.int32([0, STEPS, SEEDS]))
-    return np.asarray(x)[-1]
+def traced_on(model, learner):
+    return tracing.trace(separate(vp.envs.Simulator.of(model), learner, np.dtype("f4"))[0], None)
 
 
 @pytest.mark.parametrize("rules", [indexing, reductions, branches, not_native])
 def test_every_layout_computes_what_plain_jax_does(rules):
-    traced, settings, structure = traced_with_settings(random_model(3, 2), Probe(rules))
-    origins = keys.origins(0, np.arange(SEEDS))
-    expected = by_plain_jax(structure, settings, origins)
-    with jax.enable_x64():
-        is_native = layouts.for_cpu(traced.transition).native
-    assert is_native == (rules is not not_native)
-    for name, layout in LAYOUTS.items():
-        if is_native or not layout.native:
-            x = by_the_engine(traced, settings, origins, layout)
-            np.testing.assert_allclose(x, expected, 1e-4, 1e-4, err_msg=name)
+    layouts = random_learners.check_every_layout(random_model(3, 2), Probe(rules))
+    assert any(each.native for each in layouts) == (rules is not not_native)
 
 
 def test_packed_tables_compute_what_plain_jax_does():
-    probe = Probe(indexing_alone, rows=14)
-    traced, settings, structure = traced_with_settings(random_model(6, 2), probe)
-    tables = packed.worth_packing(Phases(traced.transition), SEEDS)
-    assert len(tables) == 4
-    layout = Layout(Seeds.IN_LANES, SEEDS, native=True, packed=frozenset(tables))
-    origins = keys.origins(0, np.arange(SEEDS))
-    x = by_the_engine(traced, settings, origins, layout)
-    np.testing.assert_allclose(x, by_plain_jax(structure, settings, origins), 1e-4, 1e-4)
+    layouts = random_learners.check_every_layout(random_model(6, 2), Probe(indexing_alone, rows=14))
+    assert len(layouts[-1].packed) == 4
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_learner_computes_what_plain_jax_does(seed):
+    random_learners.check(seed)
 
 
 @pytest.mark.parametrize(
@@ -172,10 +121,9 @@ def test_packed_tables_compute_what_plain_jax_does():
     [(2, Seeds.IN_LANES, 0), (100, Seeds.IN_LANES, 3), (400, Seeds.IN_TURN, 0)],
 )
 def test_the_loop_is_one_native_function_that_copies_no_large_table(states, seeds, tables):
-    traced, _, _ = traced_with_settings(random_model(states, 3), vp.learners.published.A1())
-    with jax.enable_x64():
-        layout = layouts.for_cpu(traced.transition)
-        text = kernel.compiled(traced, layout, jax.devices("cpu")[0]).advance.as_text()
+    traced = traced_on(random_model(states, 3), vp.learners.published.A1())
+    shape, compiled = compile_kernels(Cpu(), traced, jax.devices("cpu"), seeds=1, cases=1)
+    layout, text = Cpu().layout(traced), compiled[jax.devices("cpu")[0]].advance.as_text()
     *computations, entry = text.strip().split("\n\n")
     step = max(computations, key=lambda each: each.count("identity"))
     assert (layout.seeds, len(layout.packed)) == (seeds, tables)
@@ -183,7 +131,7 @@ def test_the_loop_is_one_native_function_that_copies_no_large_table(states, seed
     assert " while(" not in entry
     assert step.count(" call(") > 3  # the stores outlived XLA's passes
     if states > 2:
-        table = f"f32[{layout.width * states * 3}]" if tables else f"f32[{states},3]"
+        table = f"f32[{shape.width * states * 3}]" if tables else f"f32[{states},3]"
         makers = [line for line in step.splitlines() if f"= {table}" in line]
         assert makers
         assert not any(" copy(" in line for line in makers)
@@ -192,14 +140,12 @@ def test_the_loop_is_one_native_function_that_copies_no_large_table(states, seed
 @pytest.mark.parametrize("learner", [PlainQ(), vp.learners.published.A1()], ids=["user", "A1"])
 @pytest.mark.parametrize("states", [2, 100])
 def test_the_gpu_path_lowers_for_cuda(learner, states):
-    traced, _, _ = traced_with_settings(random_model(states, 2), learner)
-    layout = layouts.for_accelerator(traced.transition, seeds=4096, cases=3, memory=2**34)
+    traced = traced_on(random_model(states, 2), learner)
+    shape = Gpu().block_shape(traced, seeds=4096, cases=3)
     with jax.enable_x64():
-        advance = jax.jit(kernel.functions(traced, layout).advance)
-        lowered = advance.trace(*kernel.arguments(traced, layout)).lower(
-            lowering_platforms=("cuda",)
-        )
-    assert (layout.width, layout.cases) == (4096, 3)
-    assert layout.unroll > 1
+        _, advance = kernels.functions(Gpu(), traced, shape, "gpu")
+        inputs = kernels.arguments(traced, shape)
+        lowered = jax.jit(advance).trace(*inputs).lower(lowering_platforms=("cuda",))
+    assert Gpu().layout(traced).unroll > 1
     assert "stablehlo.while" in lowered.as_text()
     assert "xla_cpu" not in lowered.as_text()

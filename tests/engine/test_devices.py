@@ -17,9 +17,9 @@ def run(**options):
 FOUR_DEVICES = """
 import sys, jax
 jax.config.update("jax_num_cpu_devices", 4)
-from jaxrl_vp.engine import kernel
+from jaxrl_vp.engine.backends import kernels
 run(device="cpu").save(sys.argv[1])
-assert kernel.compiled.cache_info().currsize == 4
+assert kernels._compiled.cache_info().currsize == 4
 """
 
 # JAX's CPU collectives listen on the host's own name unless they are given another.

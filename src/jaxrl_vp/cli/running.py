@@ -41,6 +41,9 @@ def run(
     device: Annotated[
         str | None, Option(help="cpu or gpu; by default a GPU if there is one.")
     ] = None,
+    backend: Annotated[
+        str, Option(help="tuned, or plain: slower, with no rewriting, for any release of JAX.")
+    ] = "tuned",
     distributed: Annotated[
         bool, Option("--distributed", help="Share the seeds among the tasks of a cluster job.")
     ] = False,
@@ -77,6 +80,7 @@ def run(
         "seeds": values.seeds(seeds),
         "steps": steps,
         "record": _record(record),
+        "backend": backend,
     }
     options |= {"root_seed": root_seed, "dtype": dtype, "device": device, "progress": is_writer}
 

@@ -1,7 +1,6 @@
 """A short run, on the engine's own steps, that keeps every transition."""
 
 import random
-import re
 from typing import Any, NamedTuple
 
 import jax
@@ -11,8 +10,8 @@ from jax import Array
 
 from jaxrl_vp.engine import one_seed
 from jaxrl_vp.engine.columns import flatten_estimates
-from jaxrl_vp.engine.structure import Structure, separate
-from jaxrl_vp.engine.tracing import is_key, trace_afresh
+from jaxrl_vp.engine.structure import Structure, is_key, separate
+from jaxrl_vp.engine.tracing import trace
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Environment, Learner, Transition
 
@@ -36,27 +35,24 @@ class _Watched:
         return self._learner.objective
 
     def update(self, state: Any, transition: Transition) -> Any:
-        self.transition = transition
+        self.transition = transition._replace(key=None)
         return self._learner.update(state, transition)
 
 
 def run(env: Environment, learner: Learner, seeds: int, steps: int, dtype: np.dtype) -> Trial:
     structure, settings = separate(env, learner, dtype)
     generators = _generators()
-    with jax.enable_x64():
-        trace_afresh(structure, None)  # the engine's own checks
+    # Python runs only while tracing, so whatever it draws or counts is frozen into the code.
+    digests = {trace(structure, None).digest for _ in range(_TRACES)}
+    if len(digests) > 1 or _generators() != generators:
+        raise InputError(
+            "the same call does not give the same result twice, so it has hidden state or "
+            "draws from NumPy or `random`, and a sweep would repeat one value at every step. "
+            "Draw with jax.random from the key, and return all that changes in the state"
+        )
     with jax.enable_x64(dtype == np.float64), jax.debug_key_reuse(True):
         keys = jax.random.split(jax.random.key(0), seeds)
-        programs = [_program(structure, steps) for _ in range(_TRACES)]
-        # Python runs only while tracing, so whatever it draws or counts is frozen into the code.
-        codes = {_code(each.trace(settings, keys).jaxpr) for each in programs}
-        if len(codes) > 1 or _generators() != generators:
-            raise InputError(
-                "the same call does not give the same result twice, so it has hidden state or "
-                "draws from NumPy or `random`, and a sweep would repeat one value at every step. "
-                "Draw with jax.random from the key, and return all that changes in the state"
-            )
-        return jax.tree.map(np.asarray, programs[-1](settings, keys))
+        return jax.tree.map(np.asarray, _program(structure, steps)(settings, keys))
 
 
 def _program(structure: Structure, steps: int) -> Any:
@@ -78,11 +74,6 @@ def _program(structure: Structure, steps: int) -> Any:
         return Trial(transitions, {column.name: array for column, array in columns.items()})
 
     return jax.jit(jax.vmap(one_run, (None, 0), Trial(1, 0)), compiler_options=_QUICK_COMPILE)
-
-
-def _code(program: Any) -> tuple[str | bytes, ...]:
-    tables = (jax.random.key_data(each) if is_key(each) else each for each in program.consts)
-    return re.sub("0x[0-9a-f]+", "", str(program)), *(np.asarray(x).tobytes() for x in tables)
 
 
 def _generators() -> Any:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl_vp.engine import kernel
-from jaxrl_vp.engine.layouts import TILE, Layout, Seeds
+from jaxrl_vp.engine.backends import Backend, BlockShape, Kernel, compile_kernels
 from jaxrl_vp.engine.ledger import NOT_BEGUN, Ledger
 from jaxrl_vp.engine.plan import Plan
 
 _CHUNK_SECONDS = 0.2  # how long Ctrl-C may wait, and far longer than a call takes to dispatch
+_ROUND_STEPS = 128  # a back end may work in tiles of this many
 
 
 @dataclass(eq=False)
@@ -25,11 +25,9 @@ class Batch:
 
     plan: Plan
     cases: list[int]
-    layout: Layout
-    chunk: int = TILE  # steps in a call, adjusted to take about _CHUNK_SECONDS
-
-    def kernel(self, device: Any) -> kernel.Kernel:
-        return kernel.compiled(self.plan.traced[self.cases[0]], self.layout, device)
+    shape: BlockShape
+    kernels: dict[Any, Kernel]  # by device
+    chunk: int = 1  # steps in a call, adjusted to take about _CHUNK_SECONDS
 
     def settings(self, device: Any) -> list[jax.Array]:
         return jax.device_put(self.plan.settings(self._padded_cases), device)
@@ -37,8 +35,8 @@ class Batch:
     def blocks(self, done: np.ndarray, workers: int) -> Iterator["Block"]:
         """Split the unfinished seeds into blocks whose seeds have all done the same steps."""
         done = done[self.cases]
-        width = self.layout.width
-        if self.layout.seeds is Seeds.IN_TURN:
+        width = self.shape.width
+        if self.shape.skips_padding:
             # A narrower block is then faster, so no worker need idle.
             width = min(width, math.ceil(done.shape[1] * len(self.plan.points) / (2 * workers)))
         edges = [0, *np.flatnonzero(np.diff(done).any(axis=0)) + 1, done.shape[1]]
@@ -50,7 +48,20 @@ class Batch:
 
     @property
     def _padded_cases(self) -> list[int]:
-        return np.resize(self.cases, self.layout.cases).tolist()
+        return np.resize(self.cases, self.shape.cases).tolist()
+
+
+def compile_batches(plan: Plan, backend: Backend, workers: list[Any]) -> list[Batch]:
+    """Group the points by program, and compile each group for the workers' devices."""
+    groups: dict[int, list[int]] = {}
+    for case, traced in enumerate(plan.traced):
+        groups.setdefault(id(traced), []).append(case)
+    batches, seeds = [], math.ceil(len(plan.seeds) / len(workers))
+    for cases in groups.values():
+        shape, kernels = compile_kernels(backend, plan.traced[cases[0]], workers, seeds, len(cases))
+        for first in range(0, len(cases), shape.cases):
+            batches.append(Batch(plan, cases[first : first + shape.cases], shape, kernels))
+    return batches
 
 
 class Block(NamedTuple):
@@ -72,7 +83,7 @@ class Runner:
         """Advance the block to the last step, yielding how many transitions each chunk made."""
         batch, last = block.batch, block.batch.plan.steps
         settings, origins = self._inputs(batch, block.seeds)
-        begin, advance = batch.kernel(self._device)
+        begin, advance, _ = batch.kernels[self._device]
         if block.done == NOT_BEGUN:
             carry = begin(settings, origins)
         else:
@@ -90,8 +101,10 @@ class Runner:
             carry, estimates = advance(settings, origins, carry, span)
             estimates[0].block_until_ready()
             if reached - done == chunk:
-                growth = min(16, _CHUNK_SECONDS / (time.perf_counter() - started))
-                batch.chunk = TILE * math.ceil(chunk * growth / TILE)
+                fitting = math.ceil(
+                    chunk * min(32, _CHUNK_SECONDS / (time.perf_counter() - started))
+                )
+                batch.chunk = fitting // _ROUND_STEPS * _ROUND_STEPS or fitting
 
             is_end = reached == last
             _enter(
@@ -102,7 +115,7 @@ class Runner:
     def probe(self, batch: Batch, steps: int) -> dict[int, np.ndarray]:
         """Return, for each case, the first seed's state and estimates after a few steps."""
         settings, origins = self._inputs(batch, slice(0, 1))
-        begin, advance = batch.kernel(self._device)
+        begin, advance, _ = batch.kernels[self._device]
         span = np.array([0, steps, 1], np.int32)
         carry, estimates = advance(settings, origins, begin(settings, origins), span)
         leaves = [np.asarray(leaf)[:, 0].reshape(len(leaf), -1) for leaf in (*carry, *estimates)]
@@ -111,18 +124,18 @@ class Runner:
     def _inputs(self, batch: Batch, seeds: slice) -> tuple[list[jax.Array], jax.Array]:
         if batch is not self._batch:
             self._batch, self._settings = batch, batch.settings(self._device)
-        origins = np.resize(batch.plan.origins[seeds], batch.layout.width)
+        origins = np.resize(batch.plan.origins[seeds], batch.shape.width)
         return self._settings, jax.device_put(origins, self._device)
 
 
 def _saved_state(block: Block, ledger: Ledger) -> list[np.ndarray]:
     """Return the block's carry. Padding repeats real seeds, so that it too is a valid state."""
-    layout, cases = block.batch.layout, block.batch.cases
-    own = [cases[row if row in block.rows else block.rows[0]] for row in range(layout.cases)]
+    shape, cases = block.batch.shape, block.batch.cases
+    own = [cases[row if row in block.rows else block.rows[0]] for row in range(shape.cases)]
     plain = block.batch.plan.traced[cases[0]].carry.values()
     leaves = zip(*(ledger.state.views(case, block.seeds) for case in own), strict=True)
     return [
-        np.stack([np.resize(each, (layout.width, *form.shape)) for each in leaf]).astype(form.dtype)
+        np.stack([np.resize(each, (shape.width, *form.shape)) for each in leaf]).astype(form.dtype)
         for leaf, form in zip(leaves, plain, strict=True)
     ]
 

@@ -5,8 +5,7 @@ SplitMix64 (Steele, Lea and Flood 2014) started there gives 64 bits for each ste
 So a stream depends on the root seed, the index and the step, and on nothing else.
 
 The environment gets one half of those bits and the learner the other, each as the first word of an
-ordinary JAX key. That word is random already, so a single draw of at most 32 bits is compiled to
-return it. Any other use of the key goes through Threefry, as always in JAX.
+ordinary JAX key. `draws` reads that word as it is, and `jax.random` hashes the key as always.
 """
 
 from typing import Any
@@ -16,8 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_vp.engine.compiler.markers import with_random_words
-from jaxrl_vp.engine.compiler.threefry import threefry
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 
 def origins(root_seed: int, seeds: np.ndarray) -> np.ndarray:
@@ -41,9 +39,22 @@ def step_keys(origin: Array, step: Array) -> tuple[Array, Array]:
     return _key(low, high), _key(high, low)
 
 
+def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Threefry-2x32-20, for NumPy's or JAX's words."""
+    schedule = *key, key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
+    x, y = counter[0] + key[0], counter[1] + key[1]
+    for group in range(1, 6):
+        for bits in _ROTATIONS[(group - 1) % 2]:
+            x = x + y
+            y = (y << bits | y >> 32 - bits) ^ x
+        x, y = x + schedule[group % 3], y + schedule[(group + 1) % 3] + np.uint32(group)
+    return x, y
+
+
 def _key(first: Array, second: Array) -> Array:
-    words = jnp.concatenate([first[None], second[None]])
-    return with_random_words(jax.random.wrap_key_data(words, impl="threefry2x32"))
+    # `draws` hashes a key whose first word is 0. Ruling that out lets a compiler drop the hash.
+    words = jnp.concatenate([jnp.maximum(first, np.uint32(1))[None], second[None]])
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def _halves(bits: Any) -> tuple[Any, Any]:

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_vp.engine.compiler.markers import as_index
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.protocols import Box, Discrete, Environment, Learner, Spec, Timestep, Transition
+
+_UPDATE_STREAM = np.uint32(2**32 - 1)  # beyond every key that a learner would split off itself
 
 
 class Carry(NamedTuple):
@@ -40,6 +41,7 @@ def advance(
     carry: Carry,
 ) -> Carry:
     before = _as_shown(_typed(carry.timestep, env.spec), env.spec)._replace(step=step)
+    update_key = jax.random.fold_in(learner_key, _UPDATE_STREAM)  # not computed unless it is used
     state, action = learner.act(learner_key, carry.learner, before)
     action = _in_space("the learner's action", action, env.spec.actions)
     env_state, timestep = env.step(env_key, carry.environment, action)
@@ -56,6 +58,7 @@ def advance(
         next_observation=after.observation,
         next_allowed=after.allowed,
         step=step,
+        key=update_key,
     )
     if restarted is not None and isinstance(objective := learner.objective, Discounted):
         transition = _without_restart(transition, restarted, objective.discount)
@@ -139,4 +142,4 @@ def _in_space(what: str, value: Any, space: Discrete | Box) -> Array:
         return jax.lax.convert_element_type(value, jnp.result_type(float))
     if jnp.issubdtype(value.dtype, jnp.inexact):
         raise InputError(f"{what} has type {value.dtype}, but {space} holds integers")
-    return as_index(value.astype(jnp.int32))
+    return value.astype(jnp.int32)

@@ -1,16 +1,12 @@
 """A sweep, checked and traced, but not yet run."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
 
-import jax
 import numpy as np
 
-from jaxrl_vp.engine import keys, layouts
+from jaxrl_vp.engine import keys
 from jaxrl_vp.engine.grid import Axis
-from jaxrl_vp.engine.layouts import Layout
 from jaxrl_vp.engine.recording import Record
 from jaxrl_vp.engine.structure import separate
 from jaxrl_vp.engine.tracing import Traced, trace
@@ -18,8 +14,6 @@ from jaxrl_vp.envs.simulator import as_environment
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Environment
 from jaxrl_vp.results import Point
-
-_ASSUMED_DEVICE_BYTES = 2**30  # where a device does not tell its memory
 
 
 @dataclass(frozen=True)
@@ -43,19 +37,6 @@ class Plan:
         each = (separate(self.environments[k], self.points[k].learner, self.dtype) for k in cases)
         return [np.stack(arrays) for arrays in zip(*(arrays for _, arrays in each), strict=True)]
 
-    def batches(self, devices: list[Any], wide: bool) -> Iterator[tuple[list[int], Layout]]:
-        """Yield the points that run together, with their layout."""
-        for traced in dict.fromkeys(self.traced):
-            cases = [k for k, each in enumerate(self.traced) if each is traced]
-            if wide:
-                memory = (devices[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_DEVICE_BYTES)
-                seeds = max(1, -(-len(self.seeds) // len(devices)))
-                layout = layouts.for_accelerator(traced.transition, seeds, len(cases), memory)
-            else:
-                layout = layouts.for_cpu(traced.transition)
-            for first in range(0, len(cases), layout.cases):
-                yield cases[first : first + layout.cases], layout
-
 
 def trace_points(
     points: list[Point], dtype: np.dtype, record: Record | None
@@ -63,11 +44,11 @@ def trace_points(
     problems = {id(point.problem): point.problem for point in points}
     built = {key: as_environment(problem) for key, problem in problems.items()}
     environments = [built[id(point.problem)] for point in points]
-    with jax.enable_x64():
-        traced = [
-            trace(separate(env, point.learner, dtype)[0], record and record.contents())
-            for env, point in zip(environments, points, strict=True)
-        ]
+    trace_once = cache(lambda structure: trace(structure, record and record.contents()))
+    traced = [
+        trace_once(separate(env, point.learner, dtype)[0])
+        for env, point in zip(environments, points, strict=True)
+    ]
     if not all(each.final for each in traced):
         raise InputError("the learner's `estimates` returned no arrays")
     return environments, traced

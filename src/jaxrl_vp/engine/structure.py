@@ -1,9 +1,8 @@
 """An environment and a learner, split into what is compiled in and the numbers that are not."""
 
 import dataclasses
-import json
 import numbers
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,51 +11,63 @@ from jax import Array
 
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Environment, Learner
-from jaxrl_vp.results.descriptions import describe
+
+
+class _Slot(NamedTuple):
+    """The place of a number that is not compiled in."""
+
+    form: jax.ShapeDtypeStruct
+    generator: Any  # of a key, which is held as its raw words
+
+    def filled(self, array: Array) -> Array:
+        is_plain = self.generator is None
+        return array if is_plain else jax.random.wrap_key_data(array, impl=self.generator)
 
 
 class Structure(NamedTuple):
-    """All of an (environment, learner) but its numbers. Equal structures share compiled code."""
+    """All of an (environment, learner) but its numbers. Equal structures share a trace."""
 
     tree: Any
-    leaves: tuple[Any, ...]  # a shape for each number; functions and text as they are
+    leaves: tuple[Any, ...]  # a slot for each number; functions and text as they are
     dtype: np.dtype
-    contents: str  # of what is compiled in, which may change in place between two sweeps
+    text: str  # tells the static values 1, 1.0 and True apart
 
     @property
     def settings(self) -> list[jax.ShapeDtypeStruct]:
-        return [leaf for leaf in self.leaves if _is_shape(leaf)]
+        return [leaf.form for leaf in self.leaves if isinstance(leaf, _Slot)]
 
     def filled(self, settings: Sequence[Array]) -> tuple[Environment, Learner]:
         remaining = iter(settings)
-        leaves = [next(remaining) if _is_shape(leaf) else leaf for leaf in self.leaves]
+        leaves = [x.filled(next(remaining)) if isinstance(x, _Slot) else x for x in self.leaves]
         return jax.tree.unflatten(self.tree, leaves)
 
 
 def separate(env: Environment, learner: Learner, dtype: np.dtype) -> tuple[Structure, list[Any]]:
     """Split a pair into its structure and its numbers, the "settings" of the compiled code."""
-    leaves, tree = jax.tree.flatten((_with_declared_floats(env), _with_declared_floats(learner)))
-    arrays = [_as_setting(leaf, dtype) for leaf in leaves]
-    shapes = tuple(
-        leaf if array is None else jax.ShapeDtypeStruct(array.shape, array.dtype)
-        for leaf, array in zip(leaves, arrays, strict=True)
-    )
-    fixed = [leaf for leaf in shapes if not _is_shape(leaf)]
-    for leaf in fixed:
-        _check_can_be_fixed(leaf)
-    contents = json.dumps(describe([*fixed, *_static_values(env), *_static_values(learner)]))
-    settings = [array for array in arrays if array is not None]
-    return Structure(tree, shapes, dtype, contents), settings
+    pair = _with_declared_floats(env), _with_declared_floats(learner)
+    for each in pair:
+        _check_static_fields(each)
+    leaves, tree = jax.tree.flatten(pair)
+    settings = []
+    for k, leaf in enumerate(leaves):
+        if isinstance(leaf, numbers.Real | np.ndarray | np.generic | Array):
+            generator = jax.random.key_impl(leaf) if is_key(leaf) else None
+            array = _as_setting(leaf if generator is None else jax.random.key_data(leaf), dtype)
+            leaves[k] = _Slot(jax.ShapeDtypeStruct(array.shape, array.dtype), generator)
+            settings.append(array)
+        else:
+            _check_can_be_fixed(leaf)
+    return Structure(tree, tuple(leaves), dtype, str(tree)), settings
 
 
-def _is_shape(leaf: Any) -> bool:
-    return isinstance(leaf, jax.ShapeDtypeStruct)
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _as_setting(leaf: Any, dtype: np.dtype) -> np.ndarray | None:
-    if not isinstance(leaf, numbers.Real | np.ndarray | np.generic | Array):
-        return None
+def _as_setting(leaf: Any, dtype: np.dtype) -> np.ndarray:
     array = np.asarray(leaf)
+    if array.dtype.kind == "c":
+        return array.astype(np.promote_types(dtype, np.complex64))
     if array.dtype.kind == "f":
         if np.any(np.isfinite(array) & (abs(array) > np.finfo(dtype).max)):
             raise InputError(f"a number of {abs(array).max():g} is too large for {dtype}")
@@ -85,15 +96,13 @@ def _with_declared_floats(node: Any) -> Any:
     return dataclasses.replace(node, **changes) if changes else node
 
 
-def _static_values(node: Any) -> Iterator[Any]:
+def _check_static_fields(node: Any) -> None:
     for field in dataclasses.fields(node) if dataclasses.is_dataclass(node) else ():
         value = getattr(node, field.name)
         if not field.metadata.get("static"):
-            yield from _static_values(value)
+            _check_static_fields(value)
         elif isinstance(value, np.ndarray | Array):
             raise InputError(f"{field.name} holds an array, so it must not be declared static")
-        else:
-            yield value
 
 
 def _check_can_be_fixed(leaf: Any) -> None:

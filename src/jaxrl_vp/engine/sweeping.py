@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jaxrl_vp.engine import devices
+from jaxrl_vp.engine import backends, devices
 from jaxrl_vp.engine.assembly import assemble
-from jaxrl_vp.engine.blocks import Batch, Runner
+from jaxrl_vp.engine.blocks import Batch, Runner, compile_batches
 from jaxrl_vp.engine.checkpoint import PROBE_STEPS, Checkpoint
 from jaxrl_vp.engine.grid import Grid, expand
 from jaxrl_vp.engine.ledger import Ledger
@@ -43,6 +43,7 @@ def sweep(
     dtype: DTypeLike = "float32",
     device: Any = None,
     threads: int | None = None,
+    backend: Literal["tuned", "plain"] | backends.Backend = "tuned",
     layout: Literal["cpu", "gpu"] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | Report | None = None,
@@ -65,7 +66,9 @@ def sweep(
         dtype: "float32" or "float64".
         device: "cpu", "gpu", a `jax.Device` or a list of them. By default, all that JAX prefers.
         threads: Worker threads; by default one for each core or accelerator.
-        layout: The layout of seeds; by default the device's own. "gpu" also runs on a CPU.
+        backend: "tuned" rewrites the program for the device. "plain" is `vmap` of a `lax` loop,
+            with JAX's stable API alone: it is slower, and computes the same.
+        layout: Which tuned code to use; by default the device's own. "gpu" also runs on a CPU.
         checkpoint: A file to save to about every ten seconds. The same call again resumes from
             it, and a larger `steps` extends it.
         progress: Whether to show progress, or a function to call with (made, total) transitions.
@@ -74,12 +77,8 @@ def sweep(
     seeds, record, dtype = _seed_range(seeds), _record(record), checked_precision(dtype)
     steps = check_count("steps", steps, at_least=0, at_most=MOST_STEPS)
     root_seed = check_count("root_seed", root_seed, at_least=0, at_most=2**63 - 1)
-    if layout not in (None, "cpu", "gpu"):
-        raise InputError(unknown_name("layout", layout, ["cpu", "gpu"]))
     workers = devices.for_threads(devices.find(device), threads)
-    is_wide = layout == "gpu" or workers[0].platform != "cpu"
-    if is_wide and layout == "cpu":
-        raise InputError('layout="cpu" needs device="cpu"')
+    backend = backends.choose(backend, layout, workers[0].platform)
 
     axes, points = expand(problem, learner, grid)
     own_seeds = devices.own_seeds(seeds)
@@ -96,21 +95,12 @@ def sweep(
     ledger = Ledger(plan, keep_state=checkpoint is not None)
     if own_seeds:
         with reporter(progress) as report:
-            batches = _compiled_batches(plan, workers, is_wide)
+            batches = compile_batches(plan, backend, workers)
             if checkpoint is None:
                 _run(plan, ledger, batches, workers, report)
             else:
                 _run_saving(plan, ledger, batches, workers, report, Path(checkpoint))
     return assemble(plan, ledger, seeds, workers[0])
-
-
-def _compiled_batches(plan: Plan, workers: list[Any], is_wide: bool) -> list[Batch]:
-    with jax.enable_x64():
-        batches = [Batch(plan, *each) for each in plan.batches(workers, is_wide)]
-        for batch in batches:
-            for device in set(workers):
-                batch.kernel(device)  # here, or each worker would compile it for itself
-    return batches
 
 
 def _run(

@@ -1,97 +1,111 @@
-"""Trace an environment and a learner once, into jaxprs on flat lists of arrays."""
+"""Trace an environment and a learner into one seed's program, on flat lists of arrays."""
 
-import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine import keys, one_seed
+from jaxrl_vp.engine import one_seed
 from jaxrl_vp.engine.columns import Column, flatten_estimates
-from jaxrl_vp.engine.compiler import jaxprs
-from jaxrl_vp.engine.compiler.simplify import simplify
+from jaxrl_vp.engine.digests import digest
 from jaxrl_vp.engine.recording import Record
-from jaxrl_vp.engine.structure import Structure
+from jaxrl_vp.engine.structure import Structure, is_key
 from jaxrl_vp.errors import InputError
 
-_ORIGIN = jax.ShapeDtypeStruct((), np.uint64)
-_STEP = jax.ShapeDtypeStruct((), np.int32)
+Arrays = list[Array]
+Keys = tuple[Array, Array]  # the environment's and the learner's
 
 
-@dataclass(frozen=True, eq=False)
+class Stages(NamedTuple):
+    """The three parts of a run, as functions or as jaxprs."""
+
+    begin: Any  # (settings, keys) -> carry
+    transition: Any  # (settings, step, keys, carry) -> carry
+    report: Any  # (settings, carry) -> the final estimates, then the recorded ones
+
+
+@dataclass(frozen=True)
 class Traced:
-    begin: ClosedJaxpr  # (settings..., origin) -> carry
-    transition: ClosedJaxpr  # (settings..., step, origin, carry...) -> carry
-    report: ClosedJaxpr  # (settings..., carry...) -> final columns, then traced columns
-    settings: list[jax.ShapeDtypeStruct]
-    carry: dict[str, jax.ShapeDtypeStruct]  # by path
-    final: list[Column]
-    traced: list[Column]
+    """One seed's program. Two are equal if the same compiled code serves both."""
+
+    functions: Stages = field(compare=False)
+    jaxprs: Stages = field(compare=False)
+    settings: list[jax.ShapeDtypeStruct] = field(compare=False)
+    carry: dict[str, jax.ShapeDtypeStruct] = field(compare=False)  # by path
+    final: list[Column] = field(compare=False)
+    traced: list[Column] = field(compare=False)
+    digest: str  # of the jaxprs
+    context: Hashable  # what else the compiled code depends on
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it does more than return values, as by printing."""
+        return any(each.effects for each in self.jaxprs)
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(each.size * each.dtype.itemsize for each in self.carry.values())
 
 
-def trace_afresh(structure: Structure, record: Record | None) -> Traced:
-    """Trace the three functions of one seed. 64-bit types must be on, for the random stream."""
-    settings = structure.settings
+def trace(structure: Structure, record: Record | None) -> Traced:
+    """Run the user's code once, as it is now and under JAX's present settings."""
     found: dict[str, Any] = {}
 
-    def precision() -> Any:
-        return jax.enable_x64(structure.dtype == np.float64)
+    def begin(settings: Arrays, keys: Keys) -> Arrays:
+        with _precision(structure.dtype):
+            carry = one_seed.begin(*structure.filled(settings), *keys)
+            return found.setdefault("form", _CarryForm(carry)).flatten(carry)
 
-    def begin(settings: list[Array], origin: Array) -> list[Array]:
-        step_keys = keys.step_keys(origin, jnp.int32(0))
-        with precision():
-            carry = one_seed.begin(*structure.filled(settings), *step_keys)
-            found["form"] = form = _CarryForm(carry)
-            return form.flatten(carry)
-
-    def transition(settings: list[Array], step: Array, origin: Array, leaves: Any) -> list[Array]:
-        step_keys = keys.step_keys(origin, step)
-        with precision():
+    def transition(settings: Arrays, step: Array, keys: Keys, leaves: Arrays) -> Arrays:
+        with _precision(structure.dtype):
             carry = form.unflatten(leaves)
-            return form.flatten(
-                one_seed.advance(*structure.filled(settings), *step_keys, step, carry)
-            )
+            return form.flatten(one_seed.advance(*structure.filled(settings), *keys, step, carry))
 
-    def report(settings: list[Array], leaves: list[Array]) -> list[Array]:
-        with precision():
+    def report(settings: Arrays, leaves: Arrays) -> Arrays:
+        with _precision(structure.dtype):
             estimates = one_seed.estimates(*structure.filled(settings), form.unflatten(leaves))
             final = flatten_estimates(estimates)
             traced = {} if record is None else flatten_estimates(record.select(estimates))
         found["columns"] = list(final), list(traced)
         return [*final.values(), *traced.values()]
 
-    begun = simplify(jax.make_jaxpr(begin)(settings, _ORIGIN))
-    form, carry = found["form"], jaxprs.shapes(begun.jaxpr.outvars)
-    stepped = simplify(jax.make_jaxpr(transition)(settings, _STEP, _ORIGIN, carry))
-    stepped = _skipping_unread(stepped, [path.startswith("timestep.") for path in form.paths])
-    reported = jax.make_jaxpr(report)(settings, carry)
-    named = dict(zip(form.paths, carry, strict=True))
-    return Traced(begun, stepped, reported, settings, named, *found["columns"])
+    def jaxpr_of(function: Callable[..., Any], *inputs: Any) -> Any:
+        with jax.enable_x64():
+            return jax.make_jaxpr(function)(settings, *inputs)
+
+    settings, step = structure.settings, jax.ShapeDtypeStruct((), np.int32)
+    keys = (jax.ShapeDtypeStruct((), jax.random.key_dtype("threefry2x32")),) * 2
+    begun = jaxpr_of(begin, keys)
+    form = found["form"]
+    carry = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in begun.out_avals]
+    jaxprs = Stages(begun, jaxpr_of(transition, step, keys, carry), jaxpr_of(report, carry))
+    hashed, is_whole = digest(*jaxprs)
+    return Traced(
+        Stages(begin, transition, report),
+        jaxprs,
+        settings,
+        dict(zip(form.paths, carry, strict=True)),
+        *found["columns"],
+        digest=hashed,
+        context=repr(jax.config.values) if is_whole else object(),
+    )
 
 
-trace = functools.lru_cache(maxsize=128)(trace_afresh)
-
-
-def _skipping_unread(transition: ClosedJaxpr, optional: list[bool]) -> ClosedJaxpr:
-    """Stop updating the optional parts of the carry that no step reads, such as the last reward."""
-    jaxpr = transition.jaxpr
-    operands = (each for equation in jaxprs.live_equations(transition) for each in equation.invars)
-    read = set(jaxprs.variables([*operands, *jaxpr.outvars]))
-    skipped = [
-        may and old not in read
-        for may, old in zip(optional, jaxpr.invars[-len(optional) :], strict=True)
-    ]
-
-    def step(*inputs: Array) -> list[Array]:
-        pairs = zip(skipped, inputs[-len(skipped) :], jaxprs.call(transition, inputs), strict=True)
-        return [old if skip else new for skip, old, new in pairs]
-
-    return jax.make_jaxpr(step)(*jaxprs.shapes(jaxpr.invars))
+@contextmanager
+def _precision(dtype: np.dtype) -> Iterator[None]:
+    # Unless told otherwise, a GPU multiplies float32 matrices with 10 of their 23 bits.
+    products = jax.config.jax_default_matmul_precision or "highest"
+    with (
+        jax.enable_x64(dtype == np.float64),
+        jax.default_matmul_precision(products),
+        jax.disable_jit(False),  # which would write out every iteration of a loop
+    ):
+        yield
 
 
 class _CarryForm:
@@ -136,7 +150,3 @@ def _only_wider(array: Array, shape: tuple[int, ...], dtype: Any) -> bool:
     """In float64 sweeps, JAX's default integer and an index of ours differ in width alone."""
     both_integers = all(jnp.issubdtype(each, jnp.signedinteger) for each in (array.dtype, dtype))
     return array.shape == shape and both_integers and min(array.itemsize, dtype.itemsize) >= 4
-
-
-def is_key(array: Array) -> bool:
-    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)

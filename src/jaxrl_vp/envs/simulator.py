@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl_vp import draws
 from jaxrl_vp.envs.alias import AliasTable
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.model import Model
@@ -53,8 +54,10 @@ class Simulator:
 
     def _show(self, place: Array, arrival: _Arrival) -> tuple[Array, Timestep]:
         state = place if arrival.state is None else arrival.state
-        observation = state if arrival.observation is None else arrival.observation
-        return state, Timestep(
+        is_seen = arrival.observation is None
+        observation = state if is_seen else arrival.observation
+        observation = draws.in_range(observation, self.spec.table_shape[0])
+        return observation if is_seen else state, Timestep(
             observation,
             reward=0.0 if arrival.reward is None else arrival.reward,
             duration=1.0 if arrival.duration is None else arrival.duration,

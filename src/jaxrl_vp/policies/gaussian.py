@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl_vp import draws
 from jaxrl_vp.errors import InputError, check_number
 from jaxrl_vp.policies import networks
 from jaxrl_vp.policies.protocol import Memory, Params
@@ -15,8 +16,7 @@ from jaxrl_vp.pytrees import pytree, static
 
 
 def draw(key: Array, mean: Array, spread: Any) -> Array:
-    # A scalar is the draw that the engine has ready.
-    noise = jax.random.normal(key, mean.shape if mean.size > 1 else ())
+    noise = jax.random.normal(key, mean.shape) if mean.size > 1 else draws.normal(key)
     return mean + spread * noise
 
 

@@ -9,7 +9,7 @@ from jaxrl_vp.simulation.players import players
 from jaxrl_vp.simulation.scores import Simulation, summarise
 from jaxrl_vp.simulation.tally import Span, play
 
-_OPTIONS = "root_seed", "dtype", "device", "threads", "progress"
+_OPTIONS = "root_seed", "dtype", "device", "backend", "threads", "progress"
 
 
 def simulate(
@@ -40,7 +40,7 @@ def simulate(
         warmup: How long each seed plays first, unscored.
         penalty: The price of a unit of variance.
         level: The confidence of the intervals.
-        options: `root_seed`, `dtype`, `device`, `threads` and `progress`, as for `sweep`.
+        options: `sweep`'s `root_seed`, `dtype`, `device`, `backend`, `threads` and `progress`.
     """
     span = Span.checked(horizon, warmup, unit)
     check_scoring(seeds, penalty, level, options)

@@ -15,13 +15,15 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import jaxprs, markers, threefry
-from jaxrl_vp.engine.compiler.jaxprs import Equation
-from jaxrl_vp.engine.compiler.primitives import CALLS, REDUCTIONS
+from jaxrl_vp.engine.backends.compiler import indexing, jaxprs, unrolled_threefry
+from jaxrl_vp.engine.backends.compiler.bounds import Bounds, KnownBounds
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler.primitives import CALLS, COMPARISONS, REDUCTIONS
 
 LONGEST_UNROLLED = 12  # entries of a reduction
 
 _DRAWS = "random_bits", "random_split", "random_fold_in"
+_ARITHMETIC = *REDUCTIONS, "argmax", "argmin", "cumsum", "dot_general"
 _SCATTERS: dict[str, Callable[[Array, Array], Array]] = {
     "scatter": lambda _, new: new,
     "scatter-add": lax.add,
@@ -32,33 +34,48 @@ _SCATTERS: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-def simplify(program: ClosedJaxpr) -> ClosedJaxpr:
-    # The first pass leaves calls to jax.numpy and repeats in what it writes. The second has none.
-    for _ in range(2):
-        program = jax.make_jaxpr(lambda *xs, old=program: jaxprs.call(old, xs, _Rewriter()))(
-            *jaxprs.shapes(program.jaxpr.invars)
-        )
-    return program
+def simplify(
+    program: ClosedJaxpr, last_inputs: Sequence[Bounds | None] = ()
+) -> tuple[ClosedJaxpr, list[Bounds | None]]:
+    """Rewrite a program once. A second pass removes the calls and repeats that the first leaves.
+
+    Args:
+        program: What to rewrite.
+        last_inputs: The bounds that its last inputs are known to keep.
+
+    Returns:
+        The new program, and the bounds of its outputs.
+    """
+    rewriter, found = _Rewriter(), []
+
+    def rewritten(*inputs: Array) -> list[Array]:
+        for value, bounds in zip(inputs[::-1], last_inputs[::-1], strict=False):
+            rewriter.bounds.narrow(value, bounds)
+        outputs = jaxprs.call(program, inputs, rewriter)
+        found.extend(map(rewriter.bounds.of, outputs))
+        return outputs
+
+    return jax.make_jaxpr(rewritten)(*jaxprs.shapes(program.jaxpr.invars)), found
 
 
 class _Rewriter:
     def __init__(self) -> None:
-        self._marked: dict[tuple[str, int], Any] = {}
+        self.bounds = KnownBounds()
         # Operands are kept with the results, so that their ids stay theirs.
         self._done: dict[Hashable, tuple[Sequence[Any], list[Any]]] = {}
         self._made_by: dict[int, tuple[Equation, list[Any]]] = {}
 
     def __call__(self, equation: Equation, operands: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name
-        if name == "jit" and equation.params["name"] in markers.NAMES:
-            self._marked[equation.params["name"], id(operands[0])] = operands[0]
         if name in CALLS:
             return jaxprs.call(equation.params[CALLS[name]], operands, self)
         if equation.effects:
             return jaxprs.bind(equation, operands)
         signature = name, _settings(equation), *map(_identity, operands)
         if signature not in self._done:
-            results = self._rewrite(equation, operands)
+            with equation.ctx.manager:
+                results = self._rewrite(equation, operands)
+            self.bounds.learn(name, operands, results[0])
             self._done[signature] = results, operands
             self._made_by.setdefault(id(results[0]), (equation, operands))
         return self._done[signature][0]
@@ -75,14 +92,18 @@ class _Rewriter:
         result = None
         if name == "stop_gradient":
             result = operands[0]
-        elif name in ("lt", "ge") and self._is_marked("as_index", operands[0]):
-            result = np.bool_(name == "ge") if _is_zero(operands[1]) else None
+        elif name in COMPARISONS:
+            result = self.bounds.outcome(name, *operands)
+        elif name == "squeeze":
+            result = self._picked_entry(operands[0])
         elif name in ("dynamic_slice", "dynamic_update_slice"):
             operands = self._with_unsigned_starts(operands, np.ndim(operands[0]))
         elif name == "random_unwrap":
             (result,) = self._source(operands[0], "random_wrap") or [None]
         elif name == "select_n" and isinstance(operands[0], np.ndarray | bool | np.bool_):
             result = _known_selection(*operands)
+        elif name in _ARITHMETIC and not _rounds_as_written(equation):
+            pass
         elif name in REDUCTIONS:
             result = _reduce(REDUCTIONS[name], operands[0], params["axes"])
         elif name in ("argmax", "argmin"):
@@ -94,9 +115,11 @@ class _Rewriter:
             result = _contract(left, right, params["dimension_numbers"], equation.outvars[0].aval)
         elif name in _SCATTERS and np.ndim(operands[1]) == 1:
             table, index, update = operands
-            result = _scatter(_SCATTERS[name], table, self._index(index), update, params)
-        elif name in _DRAWS and threefry.is_rolled(operands[0]):
-            result = self._draw(equation, *operands)
+            result = _scatter(_SCATTERS[name], table, self._entries(index), update, params)
+        elif name in _DRAWS and unrolled_threefry.is_rolled(operands[0]):
+            key, *rest = operands
+            (result,) = jaxprs.bind(equation, [unrolled_threefry.unrolled(key), *rest])
+            result = result if name == "random_bits" else unrolled_threefry.rolled(result)
         return jaxprs.bind(equation, operands) if result is None else [result]
 
     def _source(self, value: Any, primitive: str) -> list[Any] | None:
@@ -113,29 +136,32 @@ class _Rewriter:
             return source * len(vector)
         return [vector[k] for k in range(len(vector))]
 
-    def _index(self, vector: Any) -> list[Any]:
-        entries = self._entries(vector)
-        return self._with_unsigned_starts(entries, len(entries))
-
-    def _draw(self, equation: Equation, key: Array, *rest: Any) -> Array:
-        result = equation.outvars[0].aval
-        is_bits = equation.primitive.name == "random_bits"
-        is_word = is_bits and result.shape == () and result.dtype.itemsize <= 4
-        words = self._source(key, "random_wrap")
-        if is_word and words and self._is_marked("with_random_words", key):
-            return self._entries(words[0])[0].astype(result.dtype)
-        (drawn,) = jaxprs.bind(equation, [threefry.unrolled(key), *rest])
-        return drawn if is_bits else threefry.rolled(drawn)
+    def _picked_entry(self, part: Any) -> Any:
+        """Return the scalar that went into a vector, if `part` is one entry sliced from it."""
+        sliced = self._source(part, "slice")
+        if np.shape(part) != (1,) or not sliced or not self._source(sliced[0], "concatenate"):
+            return None
+        if len(sliced[0]) > LONGEST_UNROLLED:
+            return None
+        (start,) = self._made_by[id(part)][0].params["start_indices"]
+        return self._entries(sliced[0])[start]
 
     def _with_unsigned_starts(self, operands: list[Any], rank: int) -> list[Any]:
         """An unsigned index is clamped on one side only."""
         arrays, starts = operands[: len(operands) - rank], operands[len(operands) - rank :]
-        if all(_is_zero(each) or self._is_marked("as_index", each) for each in starts):
+        if all(
+            each and each.low >= 0 and each.high < 2**31 for each in map(self.bounds.of, starts)
+        ):
             starts = [lax.convert_element_type(each, np.uint32) for each in starts]
         return [*arrays, *starts]
 
-    def _is_marked(self, marker: str, value: Any) -> bool:
-        return (marker, id(value)) in self._marked
+
+def _rounds_as_written(equation: Equation) -> bool:
+    """Say whether plain arithmetic would do. XLA sums short floats in wider ones."""
+    types = [each.aval.dtype for each in (*equation.invars, *equation.outvars)]
+    precision = equation.params.get("precision")
+    is_short = any(jnp.issubdtype(each, jnp.floating) and each.itemsize < 4 for each in types)
+    return not is_short and (precision is None or isinstance(precision, tuple))
 
 
 def _settings(equation: Equation) -> Hashable:
@@ -147,10 +173,6 @@ def _identity(operand: Any) -> Hashable:
     if isinstance(operand, Array) or np.ndim(operand):
         return id(operand)
     return str(jax.typeof(operand)), np.asarray(operand).tobytes()
-
-
-def _is_zero(operand: Any) -> bool:
-    return not isinstance(operand, jax.core.Tracer) and np.shape(operand) == () and operand == 0
 
 
 def _known_selection(which: Any, *cases: Any) -> Any:
@@ -223,14 +245,14 @@ def _scatter(
     if numbers.operand_batching_dims or is_apply:
         return None
     window = lax.expand_dims(update, numbers.inserted_window_dims)
-    zero = np.zeros((), jax.typeof(index[0]).dtype if index else np.int32)
-    starts: list[Any] = [zero] * np.ndim(table)
+    starts: list[Any] = [np.int32(0)] * np.ndim(table)
     for axis, start in zip(numbers.scatter_dims_to_operand_dims, index, strict=True):
-        starts[axis] = start
+        starts[axis] = indexing.signed(start)
     old = lax.dynamic_slice(table, starts, window.shape, allow_negative_indices=False)
     new = combine(old, window)
-    if params["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
+    if params["mode"] != lax.GatherScatterMode.CLIP:  # XLA drops it even after a broken promise
         for axis in numbers.scatter_dims_to_operand_dims:
-            last = np.shape(table)[axis] - window.shape[axis]
-            new = jnp.where((starts[axis] >= 0) & (starts[axis] <= last), new, old)
+            last = np.int32(np.shape(table)[axis] - window.shape[axis])
+            new = lax.select(starts[axis] >= np.int32(0), new, old)
+            new = lax.select(starts[axis] <= last, new, old)
     return lax.dynamic_update_slice(table, new, starts, allow_negative_indices=False)

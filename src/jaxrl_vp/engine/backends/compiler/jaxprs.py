@@ -13,7 +13,8 @@ Apply = Callable[[Equation, list[Any]], Sequence[Any]]
 
 def bind(equation: Equation, operands: Sequence[Any], **changes: Any) -> Sequence[Any]:
     """Apply the equation's primitive to new operands."""
-    results = equation.primitive.bind(*operands, **equation.params | changes)
+    with equation.ctx.manager:  # settings that the user's code had in force
+        results = equation.primitive.bind(*operands, **equation.params | changes)
     return results if equation.primitive.multiple_results else [results]
 
 
@@ -55,12 +56,14 @@ def live_equations(program: ClosedJaxpr) -> list[Equation]:
 
 def is_flat(program: ClosedJaxpr) -> bool:
     """Say whether the program has no loop or call, and no jaxpr inside it but branches."""
-    return all(
-        all(map(is_flat, equation.params["branches"]))
-        if equation.primitive.name == "cond"
-        else not list(jaxprs_in_params(equation.params))
-        for equation in live_equations(program)
-    )
+    return all(map(is_simple, live_equations(program)))
+
+
+def is_simple(equation: Equation) -> bool:
+    """Say whether an equation always ends soon and calls nothing, whatever its operands."""
+    if equation.primitive.name == "cond":
+        return all(map(is_flat, equation.params["branches"]))
+    return "callback" not in equation.params and not list(jaxprs_in_params(equation.params))
 
 
 def shapes(atoms: Iterable[Any]) -> list[jax.ShapeDtypeStruct]:

@@ -15,10 +15,10 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import indexing, jaxprs
-from jaxrl_vp.engine.compiler.jaxprs import Equation
-from jaxrl_vp.engine.compiler.packed import Packed
-from jaxrl_vp.engine.compiler.primitives import ELEMENTWISE, REDUCTIONS
+from jaxrl_vp.engine.backends.compiler import indexing, jaxprs
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler.packed import Packed
+from jaxrl_vp.engine.backends.compiler.primitives import ELEMENTWISE, REDUCTIONS
 
 MOST_SELECTED = 16  # places that an index can point to; beyond that a gather is faster
 
@@ -105,7 +105,7 @@ class Lanes:
             if isinstance(start, PerSeed):
                 places = range(table.shape[axis] - size + 1)
                 cases = [lax.slice_in_dim(table, k, k + size, axis=axis) for k in places]
-                table = _pick(_signed(start.array), cases)
+                table = _pick(indexing.signed(start.array), cases)
             elif size < table.shape[axis]:
                 table = lax.dynamic_slice_in_dim(
                     table, start, size, axis, allow_negative_indices=False
@@ -123,7 +123,7 @@ class Lanes:
             size, whole = update.shape[axis], table.shape[axis]
             if size == whole:
                 continue
-            start = jnp.clip(_signed(self.spread(start)), 0, whole - size)
+            start = indexing.clamped(self.spread(start), whole - size)
             along = np.arange(whole, dtype=np.int32).reshape(-1, *[1] * (table.ndim - axis - 1))
             if size == 1:
                 place, position = place * whole + start, position * whole + along
@@ -132,11 +132,6 @@ class Lanes:
                 places = range(whole - size + 1)
                 update = _pick(start, [_padded(update, axis, k, whole - size - k) for k in places])
         return jnp.where(is_inside & (position == self.store(place)), update, table)
-
-
-def _signed(index: Array) -> Array:
-    """Vector instructions compare signed words, which `_pick` and `_write` then clamp."""
-    return index.astype(np.int32)
 
 
 def _padded(array: Array, axis: int, before: int, after: int) -> Array:

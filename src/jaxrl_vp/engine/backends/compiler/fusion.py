@@ -15,9 +15,9 @@ from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from jaxrl_vp.engine.compiler import jaxprs
-from jaxrl_vp.engine.compiler.jaxprs import Equation
-from jaxrl_vp.engine.compiler.primitives import COMPARISONS, VIEWS
+from jaxrl_vp.engine.backends.compiler import jaxprs
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler.primitives import COMPARISONS, VIEWS
 
 COMPILER_OPTIONS = {
     # Higher levels unroll short loops before they can be vectorised, and run slower.
@@ -29,6 +29,8 @@ COMPILER_OPTIONS = {
     # A large reduction would go to a library that a native function cannot call.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+# Orders the work to share buffers, where the default would run independent calls side by side.
+ONE_AT_A_TIME = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 NATIVE_CALL = "xla_cpu_small_call"
 # jax 0.12 leaves a loop to its runtime if two independent writes go to buffers this large.
 SMALL_BUFFER_BYTES = 2**17

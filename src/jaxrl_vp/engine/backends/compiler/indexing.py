@@ -4,7 +4,12 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from jaxrl_vp.engine.compiler.jaxprs import Equation
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 
 
 def is_write(equation: Equation) -> bool:
@@ -22,6 +27,23 @@ def window(access: Equation) -> tuple[int, ...]:
 
 def starts(access: Equation) -> list[Any]:
     return access.invars[2 if is_write(access) else 1 :]
+
+
+def signed(index: Any) -> Array:
+    """Return an index as int32, which vector instructions compare. One beyond that saturates."""
+    given, wanted = jnp.iinfo(jax.typeof(index).dtype), np.iinfo(np.int32)
+    if given.max > wanted.max:
+        index = lax.min(index, np.array(wanted.max, given.dtype))
+    if given.min < wanted.min:
+        index = lax.max(index, np.array(wanted.min, given.dtype))
+    return lax.convert_element_type(index, np.int32)
+
+
+def clamped(start: Array, last: int) -> Array:
+    """Move a start into 0 to `last`, as XLA does, and return it as int32."""
+    if start.dtype == np.uint32:
+        return jnp.minimum(start, np.uint32(last)).astype(np.int32)
+    return jnp.clip(signed(start), 0, last)
 
 
 def places(access: Equation, varies: Iterable[bool]) -> int:

@@ -7,8 +7,8 @@ from typing import Any
 
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import jaxprs
-from jaxrl_vp.engine.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler import jaxprs
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 
 _LARGEST_CLOCKED = 64  # entries; a larger array is not worth keeping for each step of a tile
 
@@ -56,4 +56,6 @@ class Phases:
 
 def _is_bulky(equation: Equation) -> bool:
     is_large = any(each.aval.size > _LARGEST_CLOCKED for each in equation.outvars)
-    return is_large or equation.primitive.name in ("broadcast_in_dim", "iota")
+    is_filler = equation.primitive.name in ("broadcast_in_dim", "iota")
+    # A tile reaches past the last step, and a loop or a callback must not run for those.
+    return is_large or is_filler or not jaxprs.is_simple(equation)

@@ -12,23 +12,12 @@ import numpy as np
 from jax import Array
 from jax.extend.random import define_prng_impl, threefry_prng_impl
 
-_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
-
-
-def threefry(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Threefry-2x32-20, for NumPy's or JAX's words."""
-    schedule = *key, key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
-    x, y = counter[0] + key[0], counter[1] + key[1]
-    for group in range(1, 6):
-        for bits in _ROTATIONS[(group - 1) % 2]:
-            x = x + y
-            y = (y << bits | y >> 32 - bits) ^ x
-        x, y = x + schedule[group % 3], y + schedule[(group + 1) % 3] + np.uint32(group)
-    return x, y
+from jaxrl_vp.engine.keys import threefry
 
 
 def is_rolled(key: Array) -> bool:
-    return jax.random.key_impl(key) == "threefry2x32"
+    """Say whether `unrolled(key)` draws what the key does. JAX's older streams differ."""
+    return jax.config.jax_threefry_partitionable and jax.random.key_impl(key) == "threefry2x32"
 
 
 def unrolled(key: Array) -> Array:

@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrl_vp.engine.compiler import indexing, jaxprs
-from jaxrl_vp.engine.compiler.fusion import SMALL_BUFFER_BYTES, store
-from jaxrl_vp.engine.compiler.jaxprs import Equation
-from jaxrl_vp.engine.compiler.phases import Phases
+from jaxrl_vp.engine.backends.compiler import indexing, jaxprs
+from jaxrl_vp.engine.backends.compiler.fusion import SMALL_BUFFER_BYTES, store
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler.phases import Phases
 
 _FEWEST_PLACES = 12  # that a write can go to; with fewer, selecting is faster
 _WIDEST_WRITE = 8  # entries; LLVM moves them one at a time, with code of its own for each seed
@@ -51,7 +51,7 @@ class Packed:
     def _places(self, starts: Sequence[Array], window: tuple[int, ...]) -> Array:
         place = jnp.arange(len(starts[0]), dtype=np.int32)
         for start, size, whole in zip(starts, window, self.shape, strict=True):
-            place = place * whole + jnp.clip(start.astype(np.int32), 0, whole - size)
+            place = place * whole + indexing.clamped(start, whole - size)
         return store(place.astype(np.uint32))
 
 

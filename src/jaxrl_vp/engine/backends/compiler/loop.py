@@ -13,23 +13,21 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import fusion, jaxprs
-from jaxrl_vp.engine.compiler.jaxprs import Equation
-from jaxrl_vp.engine.compiler.lanes import Lanes, PerSeed
-from jaxrl_vp.engine.compiler.packed import Packed
-from jaxrl_vp.engine.compiler.phases import Phases
-from jaxrl_vp.engine.layouts import TILE, Layout, Seeds
+from jaxrl_vp.engine.backends.compiler import fusion, jaxprs
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler.lanes import Lanes, PerSeed
+from jaxrl_vp.engine.backends.compiler.layouts import TILE, Layout, Seeds
+from jaxrl_vp.engine.backends.compiler.packed import Packed
+from jaxrl_vp.engine.backends.compiler.phases import Phases
 
 
 class Loop:
     """Steps one seed, or a block of them if the layout has them in lanes."""
 
-    def __init__(self, transition: ClosedJaxpr, layout: Layout) -> None:
+    def __init__(self, transition: ClosedJaxpr, layout: Layout, width: int) -> None:
         self._constants, self._phases = jaxprs.constants(transition), Phases(transition)
         self._layout, self._in_lanes = layout, layout.seeds is Seeds.IN_LANES
-        self._lanes = Lanes(
-            layout.width, fusion.store if layout.native else lambda x: x, self._call
-        )
+        self._lanes = Lanes(width, fusion.store if layout.native else lambda x: x, self._call)
 
     def __call__(
         self, settings: Sequence[Array], origin: Array, carry: list[Array], done: Array, stop: Array
@@ -99,6 +97,7 @@ class Loop:
         return (
             any(isinstance(each, PerSeed) for each in choosers.get(equation.primitive.name, ()))
             and equation.outvars[0].aval.size > 1
+            and not jnp.iscomplexobj(equation.outvars[0].aval)  # 1 times an infinite one is NaN
             and not set(self._phases.carry).isdisjoint(jaxprs.variables(equation.invars))
         )
 

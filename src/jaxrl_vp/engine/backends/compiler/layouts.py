@@ -1,20 +1,15 @@
-"""How a block of seeds is laid out for a device.
+"""How a block of seeds is laid out for a device. The choice depends on the program alone."""
 
-On the CPU the choice depends on the learner and the problem alone. It never depends on the number
-of seeds, so a seed's run is the same, bit for bit, in every sweep that holds it.
-"""
-
-import functools
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.compiler import fusion, indexing, jaxprs, packed
-from jaxrl_vp.engine.compiler.jaxprs import Equation
-from jaxrl_vp.engine.compiler.phases import Phases
-from jaxrl_vp.engine.compiler.primitives import VIEWS
+from jaxrl_vp.engine.backends.compiler import fusion, indexing, jaxprs, packed
+from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
+from jaxrl_vp.engine.backends.compiler.phases import Phases
+from jaxrl_vp.engine.backends.compiler.primitives import VIEWS
 
 TILE = 128  # steps whose step sizes are computed together
 
@@ -39,41 +34,40 @@ class Seeds(Enum):
 @dataclass(frozen=True)
 class Layout:
     seeds: Seeds
-    width: int  # seeds in a block
     native: bool  # the loop is one native CPU function
     packed: frozenset[int] = frozenset()  # in lanes: the positions in the carry of `Packed` tables
     unroll: int = 1
-    cases: int = 1  # grid points in a block
 
 
-@functools.lru_cache(maxsize=128)
 def for_cpu(transition: ClosedJaxpr) -> Layout:
     native = fusion.can_be_one_function(transition)
     tables = packed.worth_packing(Phases(transition), _LANES) if native else {}
     if tables and _suits_lanes(transition, tables):
-        return Layout(Seeds.IN_LANES, _LANES, native, frozenset(tables))
+        return Layout(Seeds.IN_LANES, native, frozenset(tables))
     if _suits_lanes(transition, {}):
-        lanes = 2 * _LANES if _state_bytes(transition) <= _SMALL_STATE_BYTES else _LANES
-        return Layout(Seeds.IN_LANES, lanes if native else _DISPATCHED_SEEDS, native)
-    fitting = _power_of_two_below(_CPU_BLOCK_BYTES // _state_bytes(transition))
-    if native:
-        return Layout(Seeds.IN_TURN, min(_SERIAL_SEEDS, fitting), native)
-    return Layout(Seeds.IN_ROWS, min(_DISPATCHED_SEEDS, fitting), native)
+        return Layout(Seeds.IN_LANES, native)
+    return Layout(Seeds.IN_TURN if native else Seeds.IN_ROWS, native)
 
 
-def for_accelerator(transition: ClosedJaxpr, seeds: int, cases: int, memory: int) -> Layout:
-    """Put as many seeds and grid points in a block as fit: each launch then does the most."""
-    # The carry, its successor, the estimates and XLA's temporaries are all alive together.
-    fitting = max(1, memory // (8 * _state_bytes(transition)))
-    width = _even_share(seeds, fitting)
+def cpu_width(layout: Layout, state_bytes: int) -> int:
+    """Return the number of seeds in a block."""
+    if layout.native and layout.seeds is Seeds.IN_LANES:
+        return 2 * _LANES if state_bytes <= _SMALL_STATE_BYTES and not layout.packed else _LANES
+    fitting = _power_of_two_below(_CPU_BLOCK_BYTES // state_bytes)
+    return min(_SERIAL_SEEDS if layout.native else _DISPATCHED_SEEDS, fitting)
+
+
+def for_gpu(transition: ClosedJaxpr) -> Layout:
     equations = max(1, len(jaxprs.live_equations(transition)))
     return Layout(
         Seeds.IN_LANES if _suits_lanes(transition, {}) else Seeds.IN_ROWS,
-        width,
         native=False,
         unroll=min(_GPU_UNROLL, _power_of_two_below(_MOST_EQUATIONS_UNROLLED // equations)),
-        cases=_even_share(cases, fitting // width),
     )
+
+
+def can_be_in_lanes(transition: ClosedJaxpr) -> bool:
+    return not transition.effects and jaxprs.is_flat(transition)
 
 
 def _suits_lanes(transition: ClosedJaxpr, tables: dict[int, list[Equation]]) -> bool:
@@ -83,7 +77,7 @@ def _suits_lanes(transition: ClosedJaxpr, tables: dict[int, list[Equation]]) -> 
     """
     phases = Phases(transition)
     entries = sum(each.aval.size for k, each in enumerate(phases.carry) if k not in tables)
-    if entries > _MOST_ENTRIES_IN_LANES or transition.effects or not jaxprs.is_flat(transition):
+    if entries > _MOST_ENTRIES_IN_LANES or not can_be_in_lanes(transition):
         return False
     of_packed = {id(each) for accesses in tables.values() for each in accesses}
     alone = extra = 0
@@ -99,15 +93,6 @@ def _suits_lanes(transition: ClosedJaxpr, tables: dict[int, list[Equation]]) -> 
         elif name not in VIEWS and name != "cond":
             alone += equation.outvars[0].aval.size
     return alone + extra <= _LANES_SPEEDUP * alone
-
-
-def _state_bytes(transition: ClosedJaxpr) -> int:
-    return sum(each.size * each.dtype.itemsize for each in jaxprs.shapes(transition.jaxpr.outvars))
-
-
-def _even_share(total: int, most: int) -> int:
-    """The size of the fewest equal parts that are no larger than `most`."""
-    return math.ceil(total / math.ceil(total / most))
 
 
 def _power_of_two_below(count: int) -> int:
