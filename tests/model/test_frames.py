@@ -40,6 +40,7 @@ def test_costs_are_negated():
 def test_a_terminated_row_leads_to_the_end():
     table = frame(("a", "go", "a", 0.5, 1), ("a", "go", "b", 0.5, 2)).assign(terminated=[0, 1])
     assert row(vp.Model.from_frame(table), "a", "go") == {("a", 1): 0.5, ("(end)", 2): 0.5}
+    assert vp.Model.from_frame(table.assign(next_state="a")).start.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ class Rows:
         (state, after), states, self.numbered = coded(frame["state"], frame["next_state"])
         (action,), actions, _ = coded(frame["action"])
         check_shape(len(states), len(actions))
+        self._n_given = len(states)
         self._is_log = "probability" not in frame
         self._distinct = set(map(as_seen, several(distinct)))
         self._refuse_twins("action", actions, action)
@@ -68,6 +69,7 @@ class Rows:
     def start(self, kept: np.ndarray | slice = slice(None)) -> np.ndarray:
         start = np.ones(len(self.labels.states))
         if "start_probability" not in self.frame:
+            start[self._n_given :] = 0  # nothing starts in the end that we added
             return start[kept] / start[kept].sum()
         state, given = self.outcomes.state, numbers(self.frame["start_probability"])
         start[:] = 0
