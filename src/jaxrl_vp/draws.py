@@ -22,14 +22,14 @@ def word(key: Array) -> Array:
 
 def uniform(key: Array) -> Array:
     """Draw a number from 0 up to 1."""
-    if jax.config.jax_enable_x64:  # one word cannot fill a float64
+    if jnp.result_type(float) == np.float64:  # one word cannot fill a float64
         return jax.random.uniform(key)
     return (word(key) >> 9).astype(jnp.int32).astype(float) * 2.0**-23
 
 
 def normal(key: Array) -> Array:
     """Draw a number from the standard normal distribution."""
-    if jax.config.jax_enable_x64:
+    if jnp.result_type(float) == np.float64:
         return jax.random.normal(key)
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key) - (1 - 2.0**-24))
 

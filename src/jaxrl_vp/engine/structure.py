@@ -51,9 +51,7 @@ def separate(env: Environment, learner: Learner, dtype: np.dtype) -> tuple[Struc
     settings = []
     for k, leaf in enumerate(leaves):
         if isinstance(leaf, numbers.Real | np.ndarray | np.generic | Array):
-            generator = jax.random.key_impl(leaf) if is_key(leaf) else None
-            array = _as_setting(leaf if generator is None else jax.random.key_data(leaf), dtype)
-            leaves[k] = _Slot(jax.ShapeDtypeStruct(array.shape, array.dtype), generator)
+            leaves[k], array = _as_slot(leaf, dtype)
             settings.append(array)
         else:
             _check_can_be_fixed(leaf)
@@ -62,6 +60,12 @@ def separate(env: Environment, learner: Learner, dtype: np.dtype) -> tuple[Struc
 
 def is_key(leaf: Any) -> bool:
     return isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _as_slot(leaf: Any, dtype: np.dtype) -> tuple[_Slot, np.ndarray]:
+    generator = jax.random.key_impl(leaf) if is_key(leaf) else None
+    array = _as_setting(leaf if generator is None else jax.random.key_data(leaf), dtype)
+    return _Slot(jax.ShapeDtypeStruct(array.shape, array.dtype), generator), array
 
 
 def _as_setting(leaf: Any, dtype: np.dtype) -> np.ndarray:

@@ -71,7 +71,7 @@ def trace(structure: Structure, record: Record | None) -> Traced:
             estimates = one_seed.estimates(*structure.filled(settings), form.unflatten(leaves))
             final = flatten_estimates(estimates)
             traced = {} if record is None else flatten_estimates(record.select(estimates))
-        found["columns"] = list(final), list(traced)
+        found.update(final=list(final), traced=list(traced))
         return [*final.values(), *traced.values()]
 
     def jaxpr_of(function: Callable[..., Any], *inputs: Any) -> Any:
@@ -90,7 +90,8 @@ def trace(structure: Structure, record: Record | None) -> Traced:
         jaxprs,
         settings,
         dict(zip(form.paths, carry, strict=True)),
-        *found["columns"],
+        final=found["final"],
+        traced=found["traced"],
         digest=hashed,
         context=repr(jax.config.values) if is_whole else object(),
     )
@@ -99,7 +100,7 @@ def trace(structure: Structure, record: Record | None) -> Traced:
 @contextmanager
 def _precision(dtype: np.dtype) -> Iterator[None]:
     # Unless told otherwise, a GPU multiplies float32 matrices with 10 of their 23 bits.
-    products = jax.config.jax_default_matmul_precision or "highest"
+    products = jax.config.values["jax_default_matmul_precision"] or "highest"
     with (
         jax.enable_x64(dtype == np.float64),
         jax.default_matmul_precision(products),

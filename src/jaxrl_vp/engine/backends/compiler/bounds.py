@@ -45,8 +45,9 @@ class KnownBounds:
     def learn(self, primitive: str, operands: list[Any], result: Any) -> None:
         if primitive == "convert_element_type":
             self.narrow(result, self.of(operands[0]))
-        elif primitive in ("max", "min") and all(both := [*map(self.of, operands)]):
-            self.narrow(result, Bounds(*map(max if primitive == "max" else min, *both)))
+        elif primitive in ("max", "min"):
+            (a, b), extreme = map(self.of, operands), max if primitive == "max" else min
+            self.narrow(result, a and b and Bounds(*map(extreme, a, b)))
 
     def outcome(self, comparison: str, left: Any, right: Any) -> np.bool_ | None:
         """Return the result of a comparison, if it is the same for all possible values."""

@@ -1,4 +1,4 @@
-"""Steering XLA's CPU back end. Everything that leans on its internals is in this file.
+"""Steering XLA's CPU back end. Every option and attribute of XLA's that we set is in this file.
 
 Left alone, XLA dispatches each fused operation of a loop's body through its runtime, which for a
 small body is most of the time. And as a fusion has one output, work that several outputs share

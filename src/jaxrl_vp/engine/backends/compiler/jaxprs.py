@@ -11,10 +11,10 @@ Values = dict[Any, Any]  # by variable
 Apply = Callable[[Equation, list[Any]], Sequence[Any]]
 
 
-def bind(equation: Equation, operands: Sequence[Any], **changes: Any) -> Sequence[Any]:
+def bind(equation: Equation, operands: Sequence[Any]) -> Sequence[Any]:
     """Apply the equation's primitive to new operands."""
     with equation.ctx.manager:  # settings that the user's code had in force
-        results = equation.primitive.bind(*operands, **equation.params | changes)
+        results = equation.primitive.bind(*operands, **equation.params)
     return results if equation.primitive.multiple_results else [results]
 
 

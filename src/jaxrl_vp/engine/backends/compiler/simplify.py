@@ -46,7 +46,8 @@ def simplify(
     Returns:
         The new program, and the bounds of its outputs.
     """
-    rewriter, found = _Rewriter(), []
+    rewriter = _Rewriter()
+    found: list[Bounds | None] = []
 
     def rewritten(*inputs: Array) -> list[Array]:
         for value, bounds in zip(inputs[::-1], last_inputs[::-1], strict=False):

@@ -17,7 +17,8 @@ from jaxrl_vp.engine.keys import threefry
 
 def is_rolled(key: Array) -> bool:
     """Say whether `unrolled(key)` draws what the key does. JAX's older streams differ."""
-    return jax.config.jax_threefry_partitionable and jax.random.key_impl(key) == "threefry2x32"
+    is_current = jax.config.values["jax_threefry_partitionable"]
+    return is_current and jax.random.key_impl(key) == "threefry2x32"
 
 
 def unrolled(key: Array) -> Array:
