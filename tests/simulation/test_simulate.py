@@ -93,6 +93,48 @@ def test_float32_survives_a_large_offset_and_a_long_horizon():
     assert simulation.total == pytest.approx(1e6 * steps, rel=1e-10)
 
 
+def lottery(chances, rewards):
+    same = [0] * len(chances)
+    columns = {"state": same, "action": same, "next_state": same}
+    return vp.Model.from_frame(columns | {"probability": chances, "reward": rewards})
+
+
+def test_streams_that_never_varied_bound_nothing():
+    simulation = vp.simulate(Metronome(offset=0.1), [0], 4, 10)
+    assert simulation.intervals["mean"][1:] == (-np.inf, np.inf, np.inf)
+    for name in "variance", "variance_of_total", "total_variance":
+        assert simulation.intervals[name][1:] == (0, np.inf, np.inf)
+    assert "all seeds agree" in repr(simulation)
+
+
+@pytest.mark.parametrize(("usual", "rare"), [([1, 1], -1e10), ([0, 2], -1e10), ([0, 2], 1e10)])
+def test_intervals_cover_a_reward_that_was_too_rare_to_be_drawn(usual, rare):
+    model = lottery([0.5, 0.5 - 1e-9, 1e-9], [*usual, rare])
+    exact, simulation = (
+        vp.exact.evaluate(model, [0], 0.1),
+        vp.simulate(model, [0], 16, 1000, penalty=0.1),
+    )
+    assert simulation.mean == pytest.approx(1, abs=0.05)
+    for name in RATES:
+        assert (
+            simulation.intervals[name].low < getattr(exact, name) < simulation.intervals[name].high
+        )
+
+
+def test_a_reward_out_of_the_policys_reach_widens_no_interval():
+    model = GOSAVI.with_reward(-1e12, "1", "2")
+    np.testing.assert_allclose(
+        *(vp.simulate(m, [0, 1], 8, 500).intervals["mean"] for m in (model, GOSAVI))
+    )
+
+
+@pytest.mark.parametrize("offset", [1e6 + 0.3, 1e8, -1e12])
+def test_an_offset_that_float32_cannot_hold_loses_no_variance(offset):
+    simulation = vp.simulate(lottery([0.5, 0.5], offset + np.array([0.1, 2.1])), [0], 16, 1000)
+    assert simulation.variance == pytest.approx(1, abs=1e-3)
+    assert abs(simulation.mean - offset - 1.1) < 4 / np.sqrt(16 * 1000)
+
+
 def test_a_transition_across_an_end_counts_for_its_share():
     # Rewards 4, 2, 4 are spread over (0, 2), (2, 4), (4, 6), and the span is (1, 4.5).
     simulation = vp.simulate(Metronome(3.0, 2.0), [0], 2, 3.5, unit="time", warmup=1)

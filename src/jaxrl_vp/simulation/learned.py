@@ -15,10 +15,12 @@ from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Spec, Timestep
 from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.results import Case, Result, is_whole
+from jaxrl_vp.results.wrappers import setting
 from jaxrl_vp.simulation.players import PolicyPlayer, TablePlayer, pick
 from jaxrl_vp.simulation.scores import Simulation, summarise
 from jaxrl_vp.simulation.simulating import check_scoring
 from jaxrl_vp.simulation.tally import Span, Sums, play
+from jaxrl_vp.simulation.unseen import unseen_rewards
 
 _NOT_IN_A_FILE = "a saved result cannot rebuild your own {}: simulate the result of `sweep` itself"
 
@@ -64,7 +66,7 @@ def score_learned(
     salts = case.final["seed"].values.astype(np.uint32)
     leaves = [leaf.reshape(len(salts), -1) for leaf in jax.tree.leaves(player.params)]
     sound = np.flatnonzero(np.isfinite(np.hstack(leaves)).all(axis=1))
-    grid = [
+    grid: list[dict[str, Any]] = [
         {
             "env.salt": salts[k],
             "player": _Salted(dataclasses.replace(player, params=pick(player.params, k)), salts[k]),
@@ -72,10 +74,12 @@ def score_learned(
         for k in sound
     ]
     sums = np.full((len(Sums._fields), len(salts), seeds), np.nan)
+    unseen = np.zeros((2, len(salts)))
     if grid:
-        problem = _Salted(env, salts[0])
-        sums[:, sound] = play(problem, grid[0]["player"], span, seeds=seeds, grid=grid, **options)
-    return summarise(Sums(*sums), span, penalty, level)
+        problem, each = _Salted(env, salts[0]), [point["player"].inner for point in grid]
+        streams = play(problem, grid[0]["player"], span, seeds=seeds, grid=grid, **options)
+        sums[:, sound], unseen[:, sound] = streams.sums, unseen_rewards(case.problem, each, streams)
+    return summarise(Sums(*sums), unseen, span, penalty, level)
 
 
 def final_params(final: xr.Dataset, policy: policies.Policy, spec: Spec) -> Any:
@@ -94,7 +98,7 @@ def _final_player(case: Case, spec: Spec) -> TablePlayer | PolicyPlayer:
     if spec.is_finite and "policy" in case.final and case.final["policy"].ndim == 3:
         return TablePlayer(case.final["policy"].values, skips_barred=True)
     has_params = any(str(name).partition(".")[0] == "params" for name in case.final)
-    policy = getattr(case.learner, "policy", case.learner)
+    policy = setting(case.learner, "policy", case.learner)
     if has_params and not is_whole(policy):
         raise InputError(_NOT_IN_A_FILE.format("learner or policy"))
     if not has_params or policy is case.learner:

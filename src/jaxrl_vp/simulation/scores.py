@@ -15,9 +15,14 @@ from jaxrl_vp.simulation.tally import Span, Sums
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_VARIATION = 1e-15  # of a mean: a standard error so small is rounding
+
 
 class Measurement(NamedTuple):
-    """An estimate over streams, with its interval. That of a variance is not in the middle."""
+    """An estimate over streams, with its interval, of which it need not be the middle.
+
+    Streams that never varied bound nothing: their standard error is infinite.
+    """
 
     estimate: Any
     low: Any
@@ -79,45 +84,66 @@ class Simulation:
         unit = "steps" if self.span.unit == "steps" else "units of time"
         warmup = f" after {self.span.warmup:,.10g} more" * bool(self.span.warmup)
         lost = f". {count:,} overflowed" if (count := np.sum(self.overflowed)) else ""
+        is_unbounded = np.isinf([each.standard_error for each in self.intervals.values()]).any()
+        agreed = ". Where all seeds agree, nothing bounds a rare exception" * bool(is_unbounded)
         return (
             f"Rewards of {self.totals.shape[-1]:,} seeds over {self.span.horizon:,.10g} {unit}"
             f"{warmup}, at penalty {self.penalty:g}, with {100 * self.level:g}% intervals{lost}"
+            f"{agreed}"
         )
 
 
 @np.errstate(invalid="ignore", over="ignore")  # a seed that overflowed is counted instead
-def summarise(sums: Sums, span: Span, penalty: float, level: float) -> Simulation:
+def summarise(
+    sums: Sums, unseen: np.ndarray, span: Span, penalty: float, level: float
+) -> Simulation:
+    """Take intervals across streams, and widen them by the distances of `unseen_rewards`."""
     seeds = sums.mean.shape[-1]
     quantile = stdtrit(seeds - 1, (1 + level) / 2)
 
     def average(samples: np.ndarray) -> Measurement:
         estimate, error = samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(seeds)
+        error = np.where(error <= _NO_VARIATION * abs(estimate), np.inf, error)[()]
         margin = quantile * error
         return Measurement(estimate, estimate - margin, estimate + margin, error)
 
     def spread(samples: np.ndarray) -> Measurement:
         # A sample variance is skewed, so its interval is taken on the scale of its logarithm.
         estimate, _, _, error = average(_centred(samples) ** 2 * seeds / (seeds - 1))
+        error = np.where(np.isinf(average(samples).standard_error), np.inf, error)[()]
         factor = np.exp(quantile * error / np.where(estimate > 0, estimate, 1))
-        return Measurement(estimate, estimate / factor, estimate * factor, error)
+        high = np.where(np.isinf(error), np.inf, estimate * factor)[()]
+        return Measurement(estimate, estimate / factor, high, error)
 
     totals, pace = sums.transitions * sums.mean, sums.transitions / sums.time
     means, offsets = totals / sums.time, _centred(sums.mean)
     # The last term averages 0. It carries the error of the common centre into the interval.
     variances = sums.squares / sums.time + pace * offsets**2 - 2 * _mean(pace * offsets) * offsets
     surplus = totals - _mean(means) * sums.time
+
+    # What n transitions never drew may yet have a chance of about 3.7 / n, at a level of 95%.
+    chance = -np.log((1 - level) / 2) / sums.transitions.sum(axis=-1)
+    below, above, square = chance * unseen[0], chance * unseen[1], chance * unseen.max(axis=0) ** 2
+    per_time, count = pace.mean(axis=-1), sums.transitions.mean(axis=-1)
+    score = average(means - penalty * variances)
     intervals = {
-        "mean": average(means),
-        "variance": average(variances),
-        "score": average(means - penalty * variances),
-        "total": average(totals),
-        "variance_of_total": spread(totals),
-        "total_variance": spread(surplus / np.sqrt(_mean(sums.time))),
+        "mean": _widened(average(means), per_time * below, per_time * above),
+        "variance": _widened(average(variances), 0, per_time * square, least=0),
+        "score": _widened(score, per_time * (below + penalty * square), per_time * above),
+        "total": _widened(average(totals), count * below, count * above),
+        "variance_of_total": _widened(spread(totals), 0, count * square),
+        "total_variance": _widened(
+            spread(surplus / np.sqrt(_mean(sums.time))), 0, per_time * square
+        ),
     }
     estimates = {name: each.estimate for name, each in intervals.items()}
     return Simulation(
         **estimates, intervals=intervals, totals=totals, penalty=penalty, level=level, span=span
     )
+
+
+def _widened(found: Measurement, down: Any, up: Any, least: float = -np.inf) -> Measurement:
+    return found._replace(low=np.maximum(found.low - down, least), high=found.high + up)
 
 
 def _mean(samples: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from jaxrl_vp.errors import InputError, check_count, check_number, check_penalty
 from jaxrl_vp.simulation.players import players
 from jaxrl_vp.simulation.scores import Simulation, summarise
 from jaxrl_vp.simulation.tally import Span, play
+from jaxrl_vp.simulation.unseen import unseen_rewards
 
 _OPTIONS = "root_seed", "dtype", "device", "backend", "threads", "progress"
 
@@ -40,7 +41,8 @@ def simulate(
         warmup: How long each seed plays first, unscored.
         penalty: The price of a unit of variance.
         level: The confidence of the intervals.
-        options: `sweep`'s `root_seed`, `dtype`, `device`, `backend`, `threads` and `progress`.
+        options: `sweep`'s `root_seed`, `dtype`, `device`, `backend`, `threads` and `progress`. By
+            default a Model is played again in float64 if float32 blurs its rewards.
     """
     span = Span.checked(horizon, warmup, unit)
     check_scoring(seeds, penalty, level, options)
@@ -48,8 +50,10 @@ def simulate(
     if not each:
         raise InputError(f"the batch of policies is empty: its shape is {batch}")
     grid = {"player": dict(enumerate(each))}
-    sums = play(problem, each[0], span, seeds=seeds, grid=grid, **options)
-    return summarise(jax.tree.map(lambda x: x.reshape(*batch, -1), sums), span, penalty, level)
+    streams = play(problem, each[0], span, seeds=seeds, grid=grid, **options)
+    sums = jax.tree.map(lambda x: x.reshape(*batch, -1), streams.sums)
+    unseen = unseen_rewards(problem, each, streams).reshape(2, *batch)
+    return summarise(sums, unseen, span, penalty, level)
 
 
 def check_scoring(

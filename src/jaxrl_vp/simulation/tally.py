@@ -14,12 +14,14 @@ from jax import Array
 from jaxrl_vp.engine.sweeping import MOST_STEPS, sweep
 from jaxrl_vp.envs import as_environment
 from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
+from jaxrl_vp.model import Model
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.protocols import Labelled, Spec, Timestep, Transition
 from jaxrl_vp.pytrees import pytree, static
 from jaxrl_vp.tables import Compensated
 
 _PILOT_STEPS = 512  # enough to guess how many steps a horizon in time takes
+_FINEST_SPREAD = 1e-3  # of the mean reward: float32 holds such a spread to four digits
 _MOST_GROWTH = 100  # of the steps from one attempt to the next, in case that guess is far off
 
 
@@ -63,11 +65,20 @@ class Sums(NamedTuple):
     clock: Any  # from the start of the stream
 
 
+class Streams(NamedTuple):
+    """What was tallied, on the axes (grid..., seed)."""
+
+    sums: Sums
+    extremes: np.ndarray  # the least and the greatest reward, on a first axis
+
+
 class _Playing(NamedTuple):
     memory: Any
     sums: Sums
     was_barred: Array
     shortest: Array  # duration
+    least: Array  # reward
+    greatest: Array
 
 
 @pytree
@@ -79,7 +90,8 @@ class Tally:
 
     def init(self, key: Array, spec: Spec) -> _Playing:
         sums = Sums(*(Compensated.zeros() for _ in Sums._fields))
-        return _Playing(self.player.start(spec), sums, jnp.array(False), jnp.array(jnp.inf))
+        huge = jnp.array(jnp.inf)
+        return _Playing(self.player.start(spec), sums, jnp.array(False), huge, huge, -huge)
 
     def act(self, key: Array, state: _Playing, timestep: Timestep) -> tuple[_Playing, Array]:
         memory, action = self.player.play(key, state.memory, timestep)
@@ -100,13 +112,17 @@ class Tally:
         )
         was_barred = state.was_barred | _is_barred(transition)
         shortest = jnp.minimum(state.shortest, transition.duration)
-        return _Playing(state.memory, sums, was_barred, shortest)
+        least = jnp.minimum(state.least, transition.reward)
+        greatest = jnp.maximum(state.greatest, transition.reward)
+        return _Playing(state.memory, sums, was_barred, shortest, least, greatest)
 
     def estimates(self, state: _Playing, allowed: Any) -> dict[str, Any]:
         return {
             "sums": Labelled(jnp.array(state.sums), ("sum", "part")),
             "was_barred": state.was_barred,
             "shortest": state.shortest,
+            "least": state.least,
+            "greatest": state.greatest,
         }
 
 
@@ -117,9 +133,24 @@ def _is_barred(transition: Transition) -> Array | bool:
     return ~jnp.any(is_taken & transition.allowed)
 
 
-def play(problem: Any, player: Any, span: Span, **options: Any) -> Sums:
-    """Sweep until every stream has passed the span. Return float64 sums on (grid..., seed)."""
-    problem = as_environment(problem, restart=False)  # the model as `exact.evaluate` has it
+def play(problem: Any, player: Any, span: Span, **options: Any) -> Streams:
+    """Tally a player's streams, in float64 if a model's rewards need it and no dtype is given."""
+    env = as_environment(problem, restart=False)  # the model as `exact.evaluate` has it
+    streams = _play_span(env, player, span, **options)
+    if isinstance(problem, Model) and "dtype" not in options and _is_blurred(streams.sums):
+        return _play_span(env, player, span, dtype="float64", **options)
+    return streams
+
+
+@np.errstate(invalid="ignore")
+def _is_blurred(sums: Sums) -> bool:
+    """Whether some policy's rewards vary so little, for their size, that rounding would show."""
+    variance = (sums.squares / sums.transitions).mean(axis=-1) + sums.mean.var(axis=-1)
+    return bool((np.sqrt(variance) < _FINEST_SPREAD * abs(sums.mean.mean(axis=-1))).any())
+
+
+def _play_span(problem: Any, player: Any, span: Span, **options: Any) -> Streams:
+    """Sweep until every stream has passed the span, and return its tallies in float64."""
     end = span.warmup + span.horizon
     steps = end if span.unit == "steps" else _PILOT_STEPS
     while True:
@@ -130,7 +161,7 @@ def play(problem: Any, player: Any, span: Span, **options: Any) -> Sums:
             raise InputError(f"the environment gave a duration of {shortest:g}: it must be above 0")
         sums = Sums(*np.moveaxis(final["sums"].values.sum(axis=-1, dtype=float), -1, 0))
         if span.unit == "steps" or not (unfinished := sums.clock[sums.clock < end]).size:
-            return sums
+            return Streams(sums, np.array([final["least"], final["greatest"]], float))
         if steps == MOST_STEPS or steps * end / unfinished.max() > MOST_STEPS:
             raise InputError(f"a horizon of {end:g} in time takes over {MOST_STEPS:,} steps")
         growth = min(1.05 * end / unfinished.min(), _MOST_GROWTH)
