@@ -53,6 +53,24 @@ def test_intervals_across_models_count_models_and_not_seeds():
     np.testing.assert_allclose([share.learned.low[-1, 0], share.learned.high[-1, 0]], expected)
 
 
+def test_a_difference_of_shares_stays_possible_and_uncertain():
+    for mine in [BEST] * 20, [BEST] * 19 + [WORSE], [WORSE] * 20:
+        (difference,) = vp.compare({"other": run(*[WORSE] * 20), "mine": run(*mine)}).differences
+        estimate, low, high = difference["share optimal"].learned.at((-1, 0))
+        assert estimate == mine.count(BEST) / 20
+        assert -1 <= low <= estimate <= high <= 1
+        assert high - low > 0.1
+
+
+def test_a_difference_of_shares_across_models_stays_possible():
+    mine, other = (
+        [run(*[BEST] * n, *[WORSE] * (10 - n)) for n in k] for k in ([10, 10, 7], [0] * 3)
+    )
+    both = {"other": stacked(other, model=list("abc")), "mine": stacked(mine, model=list("abc"))}
+    (pooled,) = vp.compare(both).differences_across_models
+    assert pooled["share optimal"].learned.high[-1, 0] == 1
+
+
 def test_runs_of_different_lengths_are_compared_as_they_ended():
     comparison = vp.compare({"a": run(BEST, BEST), "b": run(WORSE, WORSE, steps=[500])})
     assert comparison.differences[0]["regret"].learned.estimate[-1, 0] == pytest.approx(REGRET)

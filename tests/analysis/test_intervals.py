@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from synthetic_runs import noisy_q
+from synthetic_runs import noisy_q, result_of
 
 import jaxrl_vp as vp
 from jaxrl_vp.analysis import intervals
@@ -52,6 +52,26 @@ def test_a_rate_is_exact_for_a_power_law_and_absent_without_one():
 def test_wilson_agrees_with_scipy(successes):
     expected = stats.binomtest(successes, 40).proportion_ci(0.9, "wilson")
     np.testing.assert_allclose(intervals.wilson_interval(successes, 40, 0.9)[1:], expected)
+
+
+@pytest.mark.parametrize("chances", [(0.02, 0.13, 0.85), (0.3, 0.5, 0.2)])
+def test_the_interval_of_a_difference_of_shares_covers(chances):
+    differences = np.random.default_rng(4).choice([-1.0, 0.0, 1.0], (2000, 40), p=chances)
+    _, low, high = intervals.paired_share_interval(differences)
+    truth = chances[2] - chances[0]
+    assert 0.935 < np.mean((low <= truth) & (truth <= high)) < 0.985
+
+
+def test_seeds_that_all_agree_are_not_shown_as_certain():
+    model = vp.problems.load("gosavi-1")
+    exact, steps = vp.exact.solve(model, discount=0.8).q, np.array([10, 100, 300, 1000])
+    q = np.tile(exact + 1 / steps[:, None, None], (33, 1, 1, 1))
+    comparison = vp.compare(result_of(model, vp.Discounted(0.8), steps, q=q))
+    frame = comparison.to_frame().query("not quantity.str.startswith('share')", engine="python")
+    assert frame[["learned_low", "learned_high", "bias_low", "bias_high"]].isna().all(axis=None)
+    assert np.isnan(comparison["q"].rate[1:3]).all()
+    assert "all runs agree" in " ".join(str(comparison).split())
+    assert comparison.verdict == "pass"
 
 
 def test_missing_runs_are_left_out():

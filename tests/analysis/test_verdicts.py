@@ -22,12 +22,18 @@ def deterministic(next_states, rewards, **options):
     return vp.Model.from_arrays(np.eye(len(next_states))[np.array(next_states)], rewards, **options)
 
 
-@pytest.mark.parametrize(("bias", "verdict"), [(0.5, "pass"), (1.06, "undecided"), (-2, "fail")])
+@pytest.mark.parametrize(("bias", "verdict"), [(0.15, "pass"), (0.23, "undecided"), (-2, "fail")])
 def test_a_bias_is_held_against_the_tolerance_and_not_against_zero(bias, verdict):
     comparison = vp.compare(noisy_q(EXAMPLE_1, bias))
     q = comparison["q"]
     np.testing.assert_allclose(q.exact[-1], [44.846667, 53.033333, 51.866667, 49.28])
-    np.testing.assert_allclose(q.tolerance, 0.02 * 53.033333)
+    shares = np.array([0.5, 0.5]) @ np.linalg.inv(
+        np.eye(2) - 0.8 * np.array([[0.9, 0.1], [0.4, 0.6]])
+    )
+    chances, rewards = np.repeat(0.2 * shares, 2) * [0.9, 0.1, 0.4, 0.6], np.array([10, 17, 7, 12])
+    spread = chances @ abs(rewards[:, None] - rewards) @ chances / 0.2
+    extents = 53.033333 - np.array([44.846667, 51.866667, 51.866667, 49.28])
+    np.testing.assert_allclose(q.tolerance, 0.02 * (spread + extents), rtol=1e-6)
     assert (abs(q.bias.estimate[-1]) > q.bias.margin[-1]).all()
     assert comparison.verdict == verdict
 
@@ -160,3 +166,4 @@ def test_a_run_that_ends_in_one_of_two_classes_need_not_know_the_other():
     own = {"q": around(np.zeros((3, 1))), "mean": around(1)}
     found = vp.compare(result_of(model, AVERAGE, **own))
     assert (found["own mean"].verdict, found["q"].verdict, found.verdict) == (None, None, "pass")
+    assert vp.compare(result_of(model, AVERAGE, **own | {"mean": around(2)})).verdict == "fail"

@@ -7,12 +7,11 @@ import numpy as np
 
 from jaxrl_vp.analysis.assessing import assess
 from jaxrl_vp.analysis.findings import Findings
-from jaxrl_vp.analysis.quantities import Quantity
+from jaxrl_vp.analysis.names import OF_POLICIES, SHARES
+from jaxrl_vp.analysis.quantities import Quantity, summarise_paired_share
 from jaxrl_vp.analysis.series import Series
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.results.descriptions import describe
-
-_SHARES = "share optimal", "share near-optimal"
 
 
 def across_models(points: list[Findings], paired: bool = False) -> list[Findings]:
@@ -36,9 +35,8 @@ def across_models(points: list[Findings], paired: bool = False) -> list[Findings
             steps = max((series.steps for series in found), key=len)
             values = np.concatenate([series.at(steps) for series in found], axis=-1)
             quantity = findings.hold(name, Series(steps, values), 0.0 if paired else np.nan)
-            if not paired:
-                for end in quantity.learned:
-                    end.clip(0, 1 if name in _SHARES else None, out=end)
+            most = 1 if name in SHARES else np.inf
+            findings.add(quantity.clipped(-most if paired else 0, most))
         pooled.append(findings)
     return pooled
 
@@ -47,12 +45,12 @@ def _relative(point: Findings, paired: bool) -> dict[str, Series]:
     curves = {}
     for name, quantity in point.quantities.items():
         mean = quantity.learned.estimate[:, :1]
-        if name in _SHARES:
+        if name in SHARES:
             curves[name] = Series.of_numbers(quantity.steps, mean)
         elif name == "regret" and np.isfinite(point.stakes):
             curves["relative regret"] = Series.of_numbers(quantity.steps, mean / point.stakes)
         elif quantity.verdict and name != point.answer and not paired:
-            scale = np.nanmax(quantity.tolerance) / point.settings.tolerance
+            scale = np.nanmedian(quantity.tolerance) / point.settings.tolerance
             error = quantity.error[:, None] / scale
             curves[f"relative error of {name}"] = Series.of_numbers(quantity.steps, error)
     return curves
@@ -100,10 +98,12 @@ def _difference(point: Findings, base: Findings) -> Findings:
 
     seeds = _paired_seeds(*(each.case.final["seed"].values for each in (point, base)))
     for name, ours in point.quantities.items():
-        of_policy = name.startswith(("policy ", "share ", "regret"))
         if (theirs := base.quantities.get(name)) is None:
             continue
-        if of_policy or (is_same_aim and ours.verdict and theirs.verdict):
+        if name in SHARES:
+            differences = _subtract(ours, theirs, *seeds)
+            findings.add(summarise_paired_share(name, differences, findings.settings))
+        elif name in OF_POLICIES or (is_same_aim and ours.verdict and theirs.verdict):
             label = name if ours.is_number else f"error of {name}"
             findings.hold(label, _subtract(ours, theirs, *seeds), 0.0)
     return findings

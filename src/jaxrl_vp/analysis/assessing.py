@@ -8,12 +8,13 @@ import numpy as np
 
 from jaxrl_vp.analysis import gradients, mean_odes, policy_scores, value_estimates
 from jaxrl_vp.analysis.findings import Findings
-from jaxrl_vp.analysis.intervals import average
+from jaxrl_vp.analysis.names import RATES, free_name
 from jaxrl_vp.analysis.optimum import Optimum, optimum_of
 from jaxrl_vp.analysis.parameters import Parameters
 from jaxrl_vp.analysis.policy_scores import Scores
-from jaxrl_vp.analysis.quantities import Settings
-from jaxrl_vp.analysis.series import estimate_names, leaves, overflowed, read
+from jaxrl_vp.analysis.quantities import Settings, summarise
+from jaxrl_vp.analysis.scales import Scales
+from jaxrl_vp.analysis.series import Series, estimate_names, leaves, overflowed, read
 from jaxrl_vp.analysis.simulated import score_by_simulation
 from jaxrl_vp.envs.regulator import Regulator
 from jaxrl_vp.errors import InputError
@@ -22,8 +23,8 @@ from jaxrl_vp.exact.display import episodic_note
 from jaxrl_vp.learners import published
 from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.results import Case, is_whole
+from jaxrl_vp.results.wrappers import layers, setting
 
-_POLICY_AMOUNTS = "score", "mean", "variance", "regret"  # a learner's are called "own ..."
 _MOST_ENTRIES = 100  # of an estimate with no exact answer: nobody reads a network's weights
 
 
@@ -31,29 +32,31 @@ def assess(case: Case, settings: Settings, coords: dict[str, Any]) -> Findings:
     findings = Findings(case, settings, coords)
     findings.overflowed = case.final["seed"].values[overflowed(case)].tolist()
     names = [name for name in estimate_names(case) if name != "policy"]
-    first = [name for name in _POLICY_AMOUNTS if name in names]
-    names = first + [name for name in names if name not in first]
+    names.sort(key=lambda name: RATES.index(name) if name in RATES else len(RATES))
     params = Parameters.of(case)
     if case.model is not None:
+        tables = policy_scores.read_policies(case, case.model)
         optimum = optimum_of(case.model, case.objective)
-        scores = _assess_policies(findings, optimum, params)
-        names = [name for name in names if not _assess_estimate(findings, optimum, name, scores)]
-        value_estimates.excuse_unexplored(findings, optimum)
+        scales = Scales(optimum, policy_scores.last_policies(case.model, tables))
+        scores = _assess_policies(findings, scales, tables, params)
+        names = [name for name in names if not _assess_estimate(findings, scales, name, scores)]
         _assess_dynamics(findings, optimum, params)
     elif params and isinstance(case.problem, Regulator) and regulator.is_linear(params.policy):
+        is_judged = _seeks_optimum(case, params) and not setting(case.learner, "weight_decay")
         with _noting(findings, "The regulator's exact answers"):
-            gradients.assess_regulator(findings, params, _seeks_optimum(case))
+            gradients.assess_regulator(findings, params, is_judged)
             gradients.hold_gradients(findings, params)
     else:
         with _noting(findings, "The policies' scores"):
             score_by_simulation(findings)
 
-    left = [name for name in names if name not in findings.quantities or name in _POLICY_AMOUNTS]
-    for name in left:
+    if "gradient" in findings.quantities:
+        names.remove("gradient")
+    for name in names:
         series = read(case, name)
         series = series.take(~np.isnan(series.values).all(axis=(0, 2)))
         if 0 < len(series.entries) <= _MOST_ENTRIES:
-            findings.hold(f"own {name}" if name in _POLICY_AMOUNTS else name, series)
+            findings.hold(free_name(name, findings.quantities), series)
     return findings
 
 
@@ -66,17 +69,31 @@ def _noting(findings: Findings, what: str) -> Iterator[None]:
         findings.notes.append(f"{what} are left out: {error}.")
 
 
-def _seeks_optimum(case: Case) -> bool:
-    """A learner that only estimates a gradient does not, nor one held back by weight decay."""
-    settings = [*leaves(case.final, "params"), *leaves(case.final, "policy")]
-    has_moved = any((leaf.values != leaf.values[0]).any() for leaf in settings)
-    only_estimates = bool(leaves(case.final, "gradient")) and not has_moved
-    return not only_estimates and getattr(case.learner, "weight_decay", 0) == 0
+def _seeks_optimum(case: Case, params: Parameters | None) -> bool:
+    """Not if it only estimates a gradient, at parameters that are the same in every seed.
+
+    Nor if its target is the equilibrium to which weight decay holds it.
+    """
+    if params is None:
+        return True
+    values = params.series.values
+    if leaves(case.final, "gradient") and not (np.abs(values - values[-1, :, :1]) > 0).any():
+        return False
+    learner = _published(case)
+    return not (isinstance(learner, published.OLPOMDP) and learner.weight_decay)
 
 
-def _assess_policies(findings: Findings, optimum: Optimum, params: Parameters | None) -> Scores:
-    case, model = findings.case, optimum.model
-    findings.stakes, findings.is_bound = optimum.stakes, True
+def _published(case: Case) -> Any:
+    """The learner, or the one that it wraps, if its mean ODE is known."""
+    known = published.OLPOMDP, published.A1, published.A2
+    return next((each for each in layers(case.learner) if type(each) in known), None)
+
+
+def _assess_policies(
+    findings: Findings, scales: Scales, tables: Series | None, params: Parameters | None
+) -> Scores:
+    case, optimum, model = findings.case, scales.optimum, scales.optimum.model
+    findings.stakes, findings.is_bound = scales.regret.passing, True
     if optimum.solution is None:
         findings.notes.append("`exact.solve` refuses this model, so its optimum is unknown.")
     elif model.is_partially_observed:
@@ -88,15 +105,16 @@ def _assess_policies(findings: Findings, optimum: Optimum, params: Parameters | 
         findings.notes.append(
             "The optimum is only a bound: this policy may have no way to form it."
         )
+    elif params and setting(case.learner, "weight_decay"):
+        findings.notes.append("The optimum is only a bound: weight decay holds the policy back.")
     else:
         findings.is_bound = False
     if not isinstance(case.objective, Discounted) and (note := episodic_note(model)):
         findings.notes.append(note)
 
     scores: Scores = {}
-    tables = policy_scores.read_policies(case, model)
-    if tables is not None:
-        findings.choices = policy_scores.choices(optimum, tables)
+    if len(scales.learned):
+        findings.choices = policy_scores.choices(optimum, scales.learned)
     has_longer_params = params and (tables is None or len(params.series.steps) > len(tables.steps))
     if params and has_longer_params and not isinstance(case.objective, Discounted):
         with _noting(findings, "The policies' exact scores"):
@@ -104,53 +122,61 @@ def _assess_policies(findings: Findings, optimum: Optimum, params: Parameters | 
     elif tables is not None:
         scores = policy_scores.score_tables(findings, optimum, tables)
     if scores:
-        _judge_policies(findings, optimum, scores)
+        _judge_policies(findings, scales, scores, _seeks_optimum(case, params))
     elif params:
         score_by_simulation(findings)
     return scores
 
 
-def _judge_policies(findings: Findings, optimum: Optimum, scores: Scores) -> None:
-    best, stakes, is_judged = optimum.best, optimum.stakes, _seeks_optimum(findings.case)
-    answer = policy_scores.hold_scores(findings, scores, best, stakes, is_judged)
-    if is_judged and findings.is_bound and answer.verdict != "pass":
+def _judge_policies(findings: Findings, scales: Scales, scores: Scores, is_judged: bool) -> None:
+    optimum, best, stakes = scales.optimum, scales.optimum.best, scales.regret.passing
+    answer = policy_scores.hold_scores(findings, scores, best, scales.regret, is_judged)
+    if findings.is_bound and is_judged and answer.verdict != "pass":
         # To fall short of a bound is no fault, unless acting at random would do better.
-        ceiling = answer.learned.margin[-1, 0] + average(scores["score"].values[-1, 0])
-        if ceiling < optimum.uniform["score"] - findings.settings.tolerance * stakes:
-            answer.verdicts[:] = "fail"
-            findings.notes.append("The policies do worse than picking actions at random.")
-        else:
-            policy_scores.hold_scores(findings, scores, best, stakes, judged=False)
+        edge = summarise("", scores["score"], findings.settings, optimum.uniform["score"], stakes)
+        is_poor = edge.verdict == "fail" and edge.bias.estimate[-1, 0] < 0
+        answer.verdicts[:] = "fail" if is_poor else "undecided"
+        findings.notes.append(
+            "The policies do worse than picking actions at random."
+            if is_poor
+            else "The policies do not reach the bound, so it is unknown whether they are the best."
+        )
+    elif answer.is_excused:
+        findings.notes.append(
+            "The regret misses its tolerance, but is undecided: it is small beside the spread of "
+            "the optimal policy's rewards."
+        )
     if is_judged and not optimum.model.is_partially_observed and optimum.solution is not None:
         policy_scores.hold_shares(findings, scores["score"], best["score"], stakes)
 
 
-def _assess_estimate(findings: Findings, optimum: Optimum, name: str, scores: Scores) -> bool:
+def _assess_estimate(findings: Findings, scales: Scales, name: str, scores: Scores) -> bool:
     """Say whether the estimate has a meaning that is known here, and if so assess it."""
-    is_rate = name in optimum.best and not isinstance(optimum.objective, Discounted)
+    optimum = scales.optimum
+    is_rate = name in RATES and optimum.discount is None
     if not (is_rate or name == "q") or not leaves(findings.case.final, name):
         return False
     series = read(findings.case, name)
     if is_rate and series.entries == ("",):
-        value_estimates.hold_rate(findings, optimum, name, series, scores)
+        value_estimates.hold_rate(findings, scales, name, series, scores)
     elif name == "q" and len(series.entries) == optimum.model.allowed_by_observation.size:
-        value_estimates.hold_q(findings, optimum, series, scores)
+        value_estimates.hold_q(findings, scales, series, scores)
     else:
         return False
     return True
 
 
 def _assess_dynamics(findings: Findings, optimum: Optimum, params: Parameters | None) -> None:
-    learner, model = findings.case.learner, optimum.model
+    learner, model = _published(findings.case), optimum.model
     wants_path = findings.settings.paths and findings.case.trace is not None and is_whole(learner)
     if params and not isinstance(optimum.objective, Discounted):
         with _noting(findings, "Exact gradients"):
             gradients.hold_gradients(findings, params)
     with _noting(findings, "The mean ODE's answers"):
-        if params and type(learner) is published.OLPOMDP:
+        if params and isinstance(learner, published.OLPOMDP):
             if learner.weight_decay:
-                mean_odes.hold_end_points(findings, model, params)
+                mean_odes.hold_end_points(findings, model, learner, params)
             if wants_path:
-                mean_odes.hold_parameter_path(findings, model, params)
-        elif wants_path and type(learner) in (published.A1, published.A2):
-            mean_odes.hold_q_path(findings, model)
+                mean_odes.hold_parameter_path(findings, model, learner, params)
+        elif wants_path and isinstance(learner, published.A1 | published.A2):
+            mean_odes.hold_q_path(findings, model, learner)

@@ -72,6 +72,7 @@ class Comparison:
         points, level = self.points, percent(self.points[0].settings.level)
         minus = f"Each learner minus {self.baseline}, seed by seed, with {level} intervals"
         pooled = f"Means over models, with {level} intervals across models."
+        remarks = [*sentences.remarks(points), *sentences.remarks(self.differences)]
         parts = [
             *(_one_point(points[0]) if len(points) == 1 else [summary.grid_table(points)]),
             summary.interval_table(self.across_models, "models", "mean", pooled),
@@ -82,7 +83,7 @@ class Comparison:
                 "difference",
                 f"{minus} across models.",
             ),
-            " ".join([*sentences.remarks(points), *sentences.remarks(self.differences)]),
+            " ".join(dict.fromkeys(remarks)),
             sentences.about_verdict(points, self.verdict),
         ]
         return [part for part in parts if len(part if isinstance(part, str) else part.frame)]

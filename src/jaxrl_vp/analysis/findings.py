@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from jaxrl_vp.analysis.intervals import Verdict, worst
+from jaxrl_vp.analysis.names import as_cost_name
 from jaxrl_vp.analysis.quantities import Quantity, Settings, summarise
 from jaxrl_vp.analysis.series import Series
 from jaxrl_vp.envs.regulator import Regulator
 from jaxrl_vp.errors import InputError, unknown_name
-from jaxrl_vp.model.costs import as_cost, cost_name
+from jaxrl_vp.model.costs import as_cost
 from jaxrl_vp.results import Case
 
 
@@ -37,7 +38,7 @@ class Findings:
     Attributes:
         coords: The labels of the learner, the model and the grid point, where there are several.
         answer: The name of the quantity that says how good the learned policies are.
-        stakes: The scale of regret: what learning can gain.
+        stakes: The scale of regret: what learning can gain, at most the spread of the rewards.
         is_bound: The optimum may be out of this learner's reach, as in a POMDP.
         choices: For each observation, the optimal action and the one that seeds chose most.
         overflowed: The seeds whose last estimates are not finite.
@@ -78,6 +79,10 @@ class Findings:
         lost = self.case.final["seed"].values[np.isnan(score.values[-1, 0])]
         self.overflowed = sorted({*self.overflowed, *lost.tolist()})
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def add(self, quantity: Quantity) -> Quantity:
         self.quantities[quantity.name] = quantity
         return quantity
@@ -92,7 +97,7 @@ class Findings:
         """As `hold`, for an amount of reward, which a cost model shows as a cost."""
         if self.has_costs:
             series, exact = series.with_values(as_cost(name, series.values)), as_cost(name, exact)
-            name = cost_name(name).replace("_", " ")
+            name = as_cost_name(name)
         return self.hold(f"{owner} {name}".strip(), series, exact, scale)
 
     def __getitem__(self, name: str) -> Quantity:

@@ -13,6 +13,7 @@ from jaxrl_vp.analysis import plots
 from jaxrl_vp.analysis.comparison import Comparison
 from jaxrl_vp.analysis.documents import percent
 from jaxrl_vp.analysis.findings import Findings
+from jaxrl_vp.analysis.names import Q_VALUES
 from jaxrl_vp.analysis.page import Plot
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.plots.flows import sharing_a_field
@@ -131,8 +132,8 @@ def _curves(points: list[Findings], name: str, start: str) -> Plot:
     how = "the median, with bands that hold 50% and 90% of the seeds"
     caption = f"{start}: {how}." if has_curve(quantity) else f"{start}, at the end of the run."
     if not quantity.is_number and len(quantity.entries) * len(points) > MOST_LINES:
-        caption += f" Of {len(quantity.entries):,} entries, those of largest bias are shown."
-    if name.startswith("q") and SHIFTED in points[0].notes:
+        caption += f" Of {len(quantity.entries):,} entries, those furthest off are shown."
+    if name in Q_VALUES and SHIFTED in points[0].notes:
         caption += f" {SHIFTED}"
     return Plot(name, partial(plots.curves, points, name), caption + _left_out(points, name))
 

@@ -15,10 +15,12 @@ from jaxrl_vp.analysis.policy_scores import (
     hold_scores,
     hold_shares,
 )
+from jaxrl_vp.analysis.quantities import Scale
 from jaxrl_vp.analysis.series import Series, leaves, read
 from jaxrl_vp.exact import regulator
 from jaxrl_vp.exact.differentiation import gradient as exact_gradient
 from jaxrl_vp.exact.parameterised import Parameterised, evaluate_params
+from jaxrl_vp.results.wrappers import setting
 
 Gradient = Callable[..., Any]  # of a batch of params and, by keyword, a trace decay
 
@@ -82,7 +84,7 @@ def _hold_estimate(findings: Findings, own: Series, params: Series, gradient: Gr
         values[sound] = gradient(distinct, trace_decay)[which.ravel()]
         return values.T
 
-    trace_decay = getattr(findings.case.learner, "trace_decay", None)
+    trace_decay = setting(findings.case.learner, "trace_decay")
     aim = by_seed(trace_decay)
     scale = np.fmax(abs(aim[:, sound]).max(), _FLAT * findings.stakes)
     findings.hold("gradient", own, aim, scale)
@@ -100,7 +102,7 @@ def assess_regulator(findings: Findings, params: Parameters, is_judged: bool) ->
     scores = score_params(findings, params)
     findings.count_overflowed(scores["score"])
     if case.objective.penalty:
-        hold_scores(findings, scores, {"score": np.nan}, np.nan)
+        hold_scores(findings, scores, {"score": np.nan}, Scale(np.nan, np.nan))
         return
 
     riccati, learns_spread = regulator.solve(case.problem), getattr(policy, "learn_spread", 0)
@@ -112,7 +114,9 @@ def assess_regulator(findings: Findings, params: Parameters, is_judged: bool) ->
         idle = regulator.evaluate(case.problem, policy, 0 * riccati.params).score  # type: ignore[arg-type]
         findings.notes.append("The exact cost is that of Riccati's gain with the policy's noise.")
     stakes = min(best["score"] - idle, abs(best["score"])) or abs(best["score"])
-    hold_scores(findings, scores, best, stakes, judged=is_judged and not learns_spread)
+    hold_scores(
+        findings, scores, best, Scale(stakes, stakes), judged=is_judged and not learns_spread
+    )
     if not is_judged:
         return
     hold_shares(findings, scores["score"], best["score"], stakes)

@@ -11,6 +11,7 @@ from scipy.special import ndtri, stdtrit
 
 Verdict = Literal["pass", "undecided", "fail"]
 _BEST_FIRST: tuple[Verdict, ...] = "pass", "undecided", "fail"
+_NO_VARIATION = 1e-15  # of a mean: a standard error so small is rounding
 
 
 class Interval(NamedTuple):
@@ -25,6 +26,10 @@ class Interval(NamedTuple):
     def at(self, index: Any) -> "Interval":
         """Pick from an array of intervals."""
         return Interval(*(each[index] for each in self))
+
+    def clipped(self, least: Any, most: Any) -> "Interval":
+        """Keep to the values that are possible."""
+        return Interval(*(np.clip(each, least, most) for each in self))
 
 
 def around(estimate: Any, standard_error: Any, runs: Any, level: float) -> Interval:
@@ -45,11 +50,15 @@ def average(values: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def mean_interval(values: Any, level: float = 0.95, together: int = 1) -> Interval:
-    """The mean, with an interval so wide that `together` of them hold at once (Bonferroni)."""
+    """The mean, with an interval so wide that `together` of them hold at once (Bonferroni).
+
+    Runs that all agree say nothing of how far another could differ, so they give ends of NaN.
+    """
     values = np.asarray(values, float)
     runs, mean = np.count_nonzero(values == values, axis=-1), average(values)
-    variance_of_mean = average((values - mean[..., None]) ** 2) / (runs - 1)
-    return around(mean, np.sqrt(variance_of_mean), runs, 1 - (1 - level) / together)
+    error = np.sqrt(average((values - mean[..., None]) ** 2) / (runs - 1))
+    error = np.where(error > _NO_VARIATION * abs(mean), error, np.nan)
+    return around(mean, error, runs, 1 - (1 - level) / together)
 
 
 @np.errstate(all="ignore")
@@ -59,6 +68,16 @@ def wilson_interval(successes: Any, trials: Any, level: float = 0.95) -> Interva
     centre = (share + prior / 2) / (1 + prior)
     margin = np.sqrt(prior * share * (1 - share) + prior**2 / 4) / (1 + prior)
     return Interval(share, np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1))
+
+
+@np.errstate(all="ignore")
+def paired_share_interval(differences: np.ndarray, level: float = 0.95) -> Interval:
+    """The mean of values of -1, 0 and 1, with Bonett and Price's interval."""
+    estimate, pairs = average(differences), np.count_nonzero(differences == differences, axis=-1)
+    won, lost = ((np.sum(differences == k, axis=-1) + 1) / (pairs + 2) for k in (1, -1))
+    margin = ndtri((1 + level) / 2) * np.sqrt((won + lost - (won - lost) ** 2) / (pairs + 2))
+    low, high = won - lost - margin, won - lost + margin
+    return Interval(estimate, np.clip(low, -1, estimate), np.clip(high, estimate, 1))
 
 
 @np.errstate(all="ignore")

@@ -1,5 +1,7 @@
 """The printed algorithms against the differential equations that their means follow."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxrl_vp.analysis.findings import Findings, MeanPath
@@ -18,8 +20,8 @@ _EQUILIBRIUM_WORK = 1e7
 _FEWEST_END_POINTS = 32
 
 
-def hold_q_path(findings: Findings, model: Model) -> None:
-    learner, q = findings.case.learner, read(findings.case, "q").take(model.allowed.ravel())
+def hold_q_path(findings: Findings, model: Model, learner: Any) -> None:
+    q = read(findings.case, "q").take(model.allowed.ravel())
     is_discounted = isinstance(learner, published.A1)
     aim = {"discount": learner.discount} if is_discounted else {"reference": learner.reference}
     path = q_path(
@@ -29,8 +31,8 @@ def hold_q_path(findings: Findings, model: Model) -> None:
     findings.path = MeanPath(quantity, "steps", q.steps)
 
 
-def hold_parameter_path(findings: Findings, model: Model, params: Parameters) -> None:
-    learner, series = findings.case.learner, params.series
+def hold_parameter_path(findings: Findings, model: Model, learner: Any, params: Parameters) -> None:
+    series = params.series
     if series.steps[0] == 0:
         starts = series.values[0].T
     elif learner.params is not None:
@@ -51,9 +53,9 @@ def hold_parameter_path(findings: Findings, model: Model, params: Parameters) ->
     findings.path = MeanPath(quantity, "summed step sizes", times)
 
 
-def hold_end_points(findings: Findings, model: Model, params: Parameters) -> None:
+def hold_end_points(findings: Findings, model: Model, learner: Any, params: Parameters) -> None:
     """Hold each seed's last parameters against the equilibrium to which the ODE takes them."""
-    learner, series = findings.case.learner, params.series
+    series = params.series
     if (size := len(series.entries)) > MOST_PARAMETERS:
         return
     ends = series.values[-1].T

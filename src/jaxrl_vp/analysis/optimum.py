@@ -1,20 +1,23 @@
-"""The exact answer for a model and an objective, and the scales on which errors are measured."""
+"""The exact answer for a model and an objective, and the simple policies that it is set beside."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from jaxrl_vp import exact
+from jaxrl_vp.analysis.visits import long_run_shares, often_visited
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.graphs import separate_nodes
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.model import Model
+from jaxrl_vp.model.sparse import reachable
 from jaxrl_vp.objectives import Discounted, Objective
 
 TIE = 1e-7  # of a scale: a float32 probability has about this much rounding in it
-_SELDOM = 0.1  # of an even share of the visits
 _FEW_VISITS = 1000  # of a pair: a mean of so many is still uncertain by 3% of their spread
 
 
@@ -23,14 +26,26 @@ class Optimum:
     model: Model
     objective: Objective
 
+    @property
+    def discount(self) -> float | None:
+        return self.objective.discount if isinstance(self.objective, Discounted) else None
+
+    @cached_property
+    def in_view(self) -> Model:
+        return self.model.fully_observed() if self.model.is_partially_observed else self.model
+
     @cached_property
     def solution(self) -> Any:
         """The optimum with the state in view, or None if `solve` refuses the model."""
-        model = self.model.fully_observed() if self.model.is_partially_observed else self.model
         try:
-            return exact.solve(model, **vars(self.objective))
+            return exact.solve(self.in_view, **vars(self.objective))
         except ModelError:
             return None
+
+    @property
+    def policy(self) -> np.ndarray:
+        """(S, A): the solution's policy, as probabilities."""
+        return 1.0 * (self.solution.policy[:, None] == np.arange(self.model.n_actions))
 
     @cached_property
     def best(self) -> dict[str, float]:
@@ -46,78 +61,78 @@ class Optimum:
     def evaluate(self, policies: np.ndarray) -> dict[str, Any]:
         return amounts(exact.evaluate(self.model, policies, **vars(self.objective)))
 
-    @cached_property
-    def reward_gap(self) -> float:
-        """How far a reward typically lies from the median one. A rare jackpot does not move it."""
-        rewards = self.model.outcomes.reward
-        gaps = abs(rewards - np.median(rewards))
-        return float(np.median(gaps[gaps > 0])) if gaps.any() else float(abs(rewards[0])) or 1.0
+    def optimal_actions(self, tie: float) -> np.ndarray:
+        """(S, A): the actions whose Q-value is within `tie` of their state's best."""
+        q = self.solution.q
+        return q >= np.nanmax(q, axis=1, keepdims=True) - tie
+
+    def second_best_score(self, tie: float) -> float:
+        """The score of taking, wherever there is one, the best action that is not optimal."""
+        is_worse = self.model.allowed & ~self.optimal_actions(tie)
+        second = np.where(is_worse, self.solution.q, -np.inf).argmax(axis=1)
+        policy = np.where(is_worse.any(axis=1), second, self.solution.policy)
+        return amounts(exact.evaluate(self.in_view, policy, **vars(self.objective)))["score"]
 
     @cached_property
-    def stakes(self) -> float:
-        """What learning can gain over acting at random: the scale of regret.
-
-        One ruinous action would make that so large that every other mistake passed. So it is
-        capped by the size of the optimum or of a typical reward, whichever is larger.
-        """
-        if isinstance(self.objective, Discounted):
-            typical = self.reward_gap / (1 - self.objective.discount)
-        else:
-            typical = self.reward_gap / self._duration
-        best = self.best["score"]
-        cap, gain = float(np.fmax(abs(best), typical)), best - self.uniform["score"]
-        return min(gain, cap) if gain > TIE * cap else cap
-
-    def scale(self, name: str, value: float) -> float:
-        """The size of a mean, a variance or a score, which stays positive where that is 0."""
-        floor = self.stakes**2 * self._duration if name == "variance" else self.stakes
-        return float(np.fmax(abs(value), floor))
+    def visited(self) -> np.ndarray:
+        """(S,): the states that the optimal policy visits often."""
+        return often_visited(self.in_view, self.policy[None], self.discount)
 
     @cached_property
-    def learnable(self) -> np.ndarray:
-        """(S, A): the pairs that random exploration keeps coming back to, in every run."""
-        model, process = self.model, Process.of(self.model)
-        classes = process.mixed_chain(np.ones(len(process.node))).classes
-        is_connected = np.ptp(classes[self._visits[process.state] > 0]) == 0
-        return model.allowed & is_connected & (self._visits >= _SELDOM / model.n_states)[:, None]
+    def explored(self) -> np.ndarray:
+        """(S,): the states that random exploration keeps coming back to."""
+        return often_visited(self.in_view, self.in_view.uniform_policy[None], None)
 
     def unexplored(self, steps: int) -> np.ndarray:
         """(S,): the states that random exploration reaches seldom, and few times in `steps`."""
-        visits = steps * self._visits / self.model.allowed.sum(axis=1)
-        return ~self.learnable.any(axis=1) & (visits < _FEW_VISITS)
+        visits = steps * long_run_shares(self.in_view, self.in_view.uniform_policy)
+        return ~self.explored & (visits < _FEW_VISITS * self.model.allowed.sum(axis=1))
 
-    @cached_property
-    def has_one_q(self) -> bool:
-        """Whether Bellman's equation fixes the Q-values, up to one constant if undiscounted.
+    def has_unique_q(self, states: np.ndarray, tie: float) -> np.ndarray:
+        """(S, A): where Bellman's equation fixes the Q-values, relative to those of `states`.
 
-        Each set of states that optimal actions keep apart has a constant of its own (Schweitzer
-        and Federgruen).
+        Undiscounted, each set of states that optimal actions keep apart has a constant of its own
+        (Schweitzer and Federgruen).
         """
-        if isinstance(self.objective, Discounted):
-            return True
-        q, model = self.solution.q, self.model
-        is_best = q >= np.nanmax(q, axis=1, keepdims=True) - TIE * self.reward_gap
-        greedy = model.outcomes.take(is_best.flat[model.pair])
-        # States that are out of reach do not matter, so they are led into the rest.
-        after = np.where(self._visits[greedy.state] > 0, greedy.next_state, self._visits.argmax())
-        greedy = greedy._replace(next_state=after, observation=after)
-        return separate_nodes(Process.of(replace(model, outcomes=greedy))) is None
+        model = self.model
+        if self.discount is not None:
+            return model.allowed
+        greedy = model.outcomes.take(self.optimal_actions(tie).flat[model.pair])
+        within_reach = reachable(states, greedy.state, greedy.next_state)
+        # States that are out of reach do not matter here, so they are led into the rest.
+        after = np.where(within_reach[greedy.state], greedy.next_state, states.argmax())
+        joined = replace(model, outcomes=greedy._replace(next_state=after, observation=after))
+        if separate_nodes(Process.of(joined)) is not None:
+            return np.zeros_like(model.allowed)
+        is_apart = ~reachable(states, greedy.next_state, greedy.state)
+        is_unique = model.allowed & ~is_apart[:, None]
+        is_unique.flat[model.pair[is_apart[model.outcomes.next_state]]] = False
+        return is_unique
 
     @cached_property
-    def _visits(self) -> np.ndarray:
-        """Each state's share of the transitions under random exploration."""
-        model = self.model
-        if model.has_durations:
-            outcomes = model.outcomes._replace(duration=np.ones(len(model.pair)))
-            model = replace(model, outcomes=outcomes)
-        return exact.evaluate(model, self.model.uniform_policy).time_share
-
-    @property
-    def _duration(self) -> float:
-        return float(np.median(self.model.outcomes.duration))
+    def class_means(self) -> np.ndarray:
+        """The mean reward in each closed class in which the optimal policy can end."""
+        rates = outcome_rates(self.in_view, self.policy, self.solution.time_share)
+        outcomes, rates = self.in_view.outcomes.take(rates > 0), rates[rates > 0]
+        ends, shape = (outcomes.state, outcomes.next_state), (self.model.n_states,) * 2
+        _, classes = csgraph.connected_components(sparse.csr_array((rates, ends), shape))
+        reward, time = (
+            np.bincount(classes[outcomes.state], rates * each)
+            for each in (outcomes.reward, outcomes.duration)
+        )
+        return reward[time > 0] / time[time > 0]
 
 
 optimum_of = lru_cache(maxsize=4)(Optimum)  # neighbours in a grid often share theirs
+
+
+def outcome_rates(model: Model, policy: np.ndarray, time_share: np.ndarray) -> np.ndarray:
+    """Each outcome's share of the transitions of a policy (S, A) with these shares of time."""
+    outcomes = model.outcomes
+    chances = policy.flat[model.pair] * outcomes.probability
+    stay = np.bincount(outcomes.state, chances * outcomes.duration)
+    rates = (time_share / stay)[outcomes.state] * chances
+    return rates / rates.sum()
 
 
 def amounts(answer: Any) -> dict[str, Any]:

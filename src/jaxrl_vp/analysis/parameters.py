@@ -13,6 +13,7 @@ from jaxrl_vp.analysis.series import Series, leaves, read
 from jaxrl_vp.engine.columns import leaf_name
 from jaxrl_vp.protocols import Discrete, Spec
 from jaxrl_vp.results import Case, is_whole
+from jaxrl_vp.results.wrappers import setting
 from jaxrl_vp.simulation import final_params
 
 
@@ -25,7 +26,7 @@ class Parameters:
     @classmethod
     def of(cls, case: Case) -> "Parameters | None":
         """None unless the learner has the estimate "params", and a `policy` that they fit."""
-        policy: Any = getattr(case.learner, "policy", False)
+        policy: Any = setting(case.learner, "policy", False)
         is_policy = policy is None or (hasattr(policy, "log_prob") and is_whole(policy))
         if not (is_policy and leaves(case.final, "params") and is_whole(case.problem)):
             return None

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxrl_vp.analysis.findings import Findings
 from jaxrl_vp.analysis.optimum import TIE, Optimum
-from jaxrl_vp.analysis.quantities import Quantity, summarise_share
+from jaxrl_vp.analysis.quantities import ROUNDING, Quantity, Scale, summarise_share
 from jaxrl_vp.analysis.series import Series, estimate_names, read
 from jaxrl_vp.model import Model
 from jaxrl_vp.objectives import Discounted
@@ -44,6 +44,15 @@ def read_policies(case: Case, model: Model) -> Series | None:
     return found[0] if found else None
 
 
+def last_policies(model: Model, policies: Series | None) -> np.ndarray:
+    """(seed, observation, action): the last table of each seed that has one."""
+    shape = model.allowed_by_observation.shape
+    tables = (
+        np.empty((0, *shape)) if policies is None else policies.values[-1].T.reshape(-1, *shape)
+    )
+    return tables[~np.isnan(tables).any(axis=(1, 2))]
+
+
 def _flattened(steps: np.ndarray, tables: np.ndarray) -> Series:
     values = tables.reshape(len(steps), -1, tables.shape[-1])
     return Series(steps, values, ("",) * values.shape[1])
@@ -68,8 +77,8 @@ def evaluate_each(
         f"Before the last step, exact values are those of the first {on_the_way:,} seeds. "
         "`curve_seeds` asks for more."
     )
-    if steps > 1 and on_the_way < seeds and note not in findings.notes:
-        findings.notes.append(note)
+    if steps > 1 and on_the_way < seeds:
+        findings.note(note)
 
     scores = {}
     for name, values in evaluate(series.values.transpose(0, 2, 1)[wanted]).items():
@@ -96,21 +105,21 @@ def score_tables(findings: Findings, optimum: Optimum, policies: Series) -> Scor
 
 
 def hold_scores(
-    findings: Findings, scores: Scores, best: dict[str, float], stakes: float, judged: bool = True
+    findings: Findings, scores: Scores, best: dict[str, float], scale: Scale, judged: bool = True
 ) -> Quantity:
     """Add the policies' own amounts and their regret. Return the score's quantity."""
     objective, score = findings.case.objective, scores["score"]
     name = "score" if findings.settings.is_penalized else "mean"
     if isinstance(objective, Discounted) and "mean" not in scores:
         name = "value"
-    scale = stakes if judged else np.nan
-    answer = findings.hold_amount("policy", name, score, best["score"], scale)
-    findings.answer, findings.stakes = answer.name, stakes
+    answer = findings.hold_amount("policy", name, score, best["score"], scale if judged else np.nan)
+    findings.answer, findings.stakes = answer.name, scale.passing
     for other in [each for each in scores if each not in ("score", name)]:
         exact = np.nan if findings.is_bound else best.get(other, np.nan)
         findings.hold_amount("policy", other, scores[other], exact)
     if not np.isnan(best["score"]):
-        findings.hold("regret", score.with_values(regret(score, best["score"], stakes)), 0.0)
+        regrets = score.with_values(regret(score, best["score"], scale.passing))
+        findings.add(findings.hold("regret", regrets, 0.0).clipped(0, np.inf))
     return answer
 
 
@@ -127,16 +136,12 @@ def hold_shares(findings: Findings, score: Series, best: float, stakes: float) -
 
 def regret(score: Series, best: float, stakes: float) -> np.ndarray:
     shortfall = best - score.values
-    return np.where(shortfall <= TIE * stakes + 1e-12 * abs(best), 0, shortfall)
+    return np.where(shortfall <= TIE * stakes + ROUNDING * abs(best), 0, shortfall)
 
 
-def choices(optimum: Optimum, policies: Series) -> pd.DataFrame | None:
+def choices(optimum: Optimum, last: np.ndarray) -> pd.DataFrame:
     """For each observation, the action with the most probability over all seeds."""
-    model, last = optimum.model, policies.values[-1]
-    last = last[:, ~np.isnan(last).any(axis=0)]
-    if not last.size:
-        return None
-    shares = last.mean(axis=1).reshape(model.allowed_by_observation.shape)
+    model, shares = optimum.model, last.mean(axis=0)
     actions = np.array(model.labels.actions, object)
     learned = {"learned action": actions[shares.argmax(axis=1)], "share": shares.max(axis=1)}
     if model.is_partially_observed or optimum.solution is None:

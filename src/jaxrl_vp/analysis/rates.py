@@ -45,7 +45,9 @@ def fit_rate(steps: np.ndarray, squared_errors: np.ndarray, level: float = 0.95)
     weights /= weights @ weights
     slope = weights @ log_errors
     without_one = weights @ np.log(totals[:, None] - squared) / 2
-    interval = around(slope, np.sqrt((seeds - 1) * without_one.var()), seeds, level)
+    has_varied = np.ptp(squared, axis=1).any()
+    error = np.sqrt((seeds - 1) * without_one.var()) if has_varied else np.nan
+    interval = around(slope, error, seeds, level)
     intercept = log_errors.mean() - slope * log_steps.mean()
     low, high = float(interval.low), float(interval.high)
     return Rate(float(slope), low, high, float(intercept), int(steps[0]), int(steps[-1]))

@@ -95,8 +95,15 @@ def remarks(points: list[Findings]) -> Iterator[str]:
                 f"{len(seeds):,} of {point.case.final.sizes['seed']:,} seeds overflowed{place}: "
                 f"{named}. They count as not optimal, and the other statistics leave them out."
             )
+    if any(_is_unanimous(q) for point in points for q in point.quantities.values()):
+        yield "An interval is blank if all runs agree, which does not rule out a rare exception."
     for note, count in Counter(note for point in points for note in point.notes).items():
         yield note + f" (At {count} of {len(points)} points.)" * (count < len(points))
+
+
+def _is_unanimous(quantity: Quantity) -> bool:
+    is_blank = np.isnan(quantity.learned.low[-1]) & (quantity.runs[-1] > 1)
+    return quantity.has_exact and bool(is_blank.any())
 
 
 def about_verdict(points: list[Findings], verdict: str) -> str:
@@ -112,6 +119,6 @@ def about_verdict(points: list[Findings], verdict: str) -> str:
     )
     where = f" at {len(at_fault)} of {len(points)} points" * (len(points) > 1)
     if verdict == "undecided":
-        return f"{start} More seeds or steps are needed to tell{where}, for: {', '.join(names)}."
+        return f"{start} Neither a pass nor a failure is certain{where}, for: {', '.join(names)}."
     overflow = " Seeds overflowed." * any(point.overflowed for point in points)
     return start + overflow + f" Beyond the tolerance{where}: {', '.join(names)}." * bool(names)

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxrl_vp.analysis.findings import Findings
 from jaxrl_vp.analysis.policy_scores import hold_scores
+from jaxrl_vp.analysis.quantities import Scale
 from jaxrl_vp.analysis.series import Series, leaves
 from jaxrl_vp.simulation import score_learned
 
@@ -30,7 +31,7 @@ def score_by_simulation(findings: Findings) -> None:
         values[np.isinf(values)] = np.nan
         scores[name] = Series.of_numbers(np.array(list(cases_by_step)), values)
     findings.count_overflowed(scores["score"])
-    hold_scores(findings, scores, {"score": np.nan}, stakes=np.nan)
+    hold_scores(findings, scores, {"score": np.nan}, Scale(np.nan, np.nan))
     if len(cases_by_step) > 1:
         start, end = scores["score"].values
         findings.hold("improvement", Series.of_numbers(scores["score"].steps[-1:], end - start))

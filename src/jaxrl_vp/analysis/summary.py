@@ -6,10 +6,12 @@ import pandas as pd
 
 from jaxrl_vp.analysis.documents import Table, percent
 from jaxrl_vp.analysis.findings import Findings
+from jaxrl_vp.analysis.names import OF_POLICIES, PATHS, SECOND_READINGS, SHARES
 from jaxrl_vp.analysis.quantities import Quantity
 
 _ENTRIES = 8  # of one quantity, in a table
 _STATES = 12
+_IN_SENTENCES = SHARES | PATHS | {"regret"}
 _FORMATS: dict[str, Any] = {
     **dict.fromkeys(["bias", "difference", "low", "high", "regret"], ".3g"),
     **dict.fromkeys(["+/-", "rmse", "tolerance"], ".2g"),
@@ -32,6 +34,12 @@ def stacked(rows: list[tuple[dict[str, Any], pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True).infer_objects() if rows else pd.DataFrame()
 
 
+def _formats(points: list[Findings], **more: str) -> dict[str, Any]:
+    """A grid's key that is spelled like one of our columns keeps the format of a label."""
+    labels = {key for point in points for key in point.coords}
+    return {name: form for name, form in (_FORMATS | more).items() if name not in labels}
+
+
 def choice_table(frame: pd.DataFrame) -> Table:
     caption = "The policy. Share: the probability of the learned action, averaged over seeds."
     if len(frame) > _STATES and "optimal time share" in frame:
@@ -44,11 +52,7 @@ def quantity_table(points: list[Findings], name: str) -> Table:
     """A row for each quantity, or for those of its entries that are furthest off."""
     rows, is_cut = [], False
     for point in points:
-        shown = [
-            q
-            for q in point.quantities.values()
-            if not q.name.startswith(("share ", "regret", "path of "))
-        ]
+        shown = [q for q in point.quantities.values() if q.name not in _IN_SENTENCES]
         has_exact = any(q.has_exact for q in shown)
         shown = [q for q in shown if q.has_exact or q.is_number or not has_exact]
         shown = [q for q in shown if q.has_exact or len(q.entries) <= _ENTRIES]
@@ -60,9 +64,9 @@ def quantity_table(points: list[Findings], name: str) -> Table:
         + ('"Policy" rows score the learned policies' if points[0].answer else "")
         + ('; "own" rows are the learner\'s estimates' * _has_own(points[0]))
         + ("." if points[0].answer else "")
-        + f" An array shows its {_ENTRIES} entries of largest bias." * is_cut
+        + f" An array shows its {_ENTRIES} entries that are furthest off." * is_cut
     )
-    return Table(name, stacked(rows).dropna(axis=1, how="all"), caption, _FORMATS)
+    return Table(name, stacked(rows).dropna(axis=1, how="all"), caption, _formats(points))
 
 
 def _has_own(point: Findings) -> bool:
@@ -95,13 +99,12 @@ def rate_table(points: list[Findings]) -> Table:
         if fits:
             rows.append((point.coords, pd.DataFrame(fits, columns=columns)))
     caption = "The root mean squared error changes as the number of steps to the power of the rate."
-    return Table("rates", stacked(rows), caption, _FORMATS)
+    return Table("rates", stacked(rows), caption, _formats(points))
 
 
 def main_estimates(point: Findings) -> list[str]:
     """Name what says the most of a learner beside its policies, the most telling first."""
-    of_policy = "policy ", "share ", "regret", "path of ", "true ", "end point"
-    found = [q for q in point.quantities.values() if not q.name.startswith(of_policy)]
+    found = [q for q in point.quantities.values() if q.name not in OF_POLICIES | SECOND_READINGS]
     own_answer = str(point.answer).replace("policy", "own")
     found.sort(key=lambda q: (not q.has_exact, q.name != own_answer, q.name.startswith("own ")))
     return [q.name for q in found if q.has_exact or q.is_number or not point.answer]
@@ -129,14 +132,14 @@ def grid_table(points: list[Findings]) -> Table:
         rows.append((point.coords, pd.DataFrame([row]).astype(float).assign(verdict=point.verdict)))
     frame = stacked(rows)
     frame = frame[[*frame.columns.drop("verdict"), "verdict"]].dropna(axis=1, how="all")
-    if "optimal" in frame and frame["optimal"].equals(frame["near-optimal"]):
+    if {"optimal", "near-optimal"} <= set(frame) and frame["optimal"].equals(frame["near-optimal"]):
         frame = frame.drop(columns="near-optimal")
     caption = f"Means over seeds, with {percent(points[0].settings.level)} margins."
     aims = {point.coords.get("learner"): point.case.objective for point in points}
     if len(set(aims.values())) > 1:
         caption += " Each learner is scored by its own objective."
     errors = {name: ".2g" for name in frame if name.endswith(" rmse")}
-    return Table("points", frame, caption, _FORMATS | errors)
+    return Table("points", frame, caption, _formats(points, **errors))
 
 
 def interval_table(points: list[Findings], name: str, column: str, caption: str) -> Table:
@@ -153,4 +156,4 @@ def interval_table(points: list[Findings], name: str, column: str, caption: str)
             is_repeat = frame.duplicated([column, "low"]) & frame["quantity"].str.contains("near-")
             frame = frame[~is_repeat]
             rows.append((point.coords, frame))
-    return Table(name, stacked(rows), caption, _FORMATS | {column: ".3g"})
+    return Table(name, stacked(rows), caption, _formats(points, **{column: ".3g"}))

@@ -43,7 +43,7 @@ def q_paths(
         path = _path(point)
         late = 10 * path.steps >= steps
         size = abs(path.exact).max() or 1.0
-        decisions.append(within(path.bias.at(late), tolerance * size))
+        decisions.append(within(path.decisive_bias.at(late), tolerance * size))
         gaps = abs(path.bias.estimate).max(axis=1) / size
         sums = exact.summed_step_sizes(learner.fast, [100, steps])
         rows.append([name, gaps.max(), gaps[late].max(), *sums])

@@ -59,11 +59,11 @@ def td_counterexample(
     td = Findings(case, settings, {})
     size = abs(limit.weights).max() or 1.0
     weights = td.hold("weights", read(case, "weights"), limit.weights[:, None], size)
-    converges = within(weights.bias.at(-1), weights.tolerance)
+    converges = within(weights.decisive_bias.at(-1), weights.tolerance)
 
     ascent = compare(sweep(model, OLPOMDP(policies.Softmax(features)), seeds, steps)).at()
     scores, sign = ascent[str(ascent.answer)], -1 if model.costs else 1
-    estimate, *ends = (sign * each[-1, 0] for each in scores.learned)
+    estimate, *ends = (sign * (each + scores.exact)[-1, 0] for each in scores.decisive_bias)
     earned = Interval(estimate, min(ends), max(ends))
 
     by_weight = {

@@ -57,10 +57,11 @@ def q_values(
         comparison = compare(runs, tolerance=tolerance, paths=False)
         theirs, ours = (amount(point, "q") for point in comparison.points)
         stated = int(np.searchsorted(theirs.steps, stated_steps))
-        decisions.append(within(theirs.bias.at(stated), theirs.tolerance))
+        sizes = _sizes(theirs, is_discounted)
+        decisions.append(within(theirs.decisive_bias.at(stated), tolerance * sizes))
 
         readings = (theirs, stated), (theirs, -1), (ours, -1)
-        errors.append([_error(q, at, tolerance) for q, at in readings])
+        errors.append([_error(q, at, sizes) for q, at in readings])
         shown = zip(
             [f"{name} at {stated_steps:,}", f"{name} at {steps:,}", _OURS], readings, strict=True
         )
@@ -95,8 +96,15 @@ def q_values(
     )
 
 
-def _error(q: Quantity, at: int, tolerance: float) -> str:
-    shares = abs(q.bias.estimate[at]) / (q.tolerance / tolerance)
+def _sizes(q: Quantity, is_discounted: bool) -> np.ndarray:
+    """The claim's own scale at each entry that is judged, and NaN at the others."""
+    judged = ~np.isnan(q.tolerance)
+    exact = q.exact[-1, judged if judged.any() else ~judged]
+    return np.where(judged, (abs(exact).max() if is_discounted else np.ptp(exact)) or 1.0, np.nan)
+
+
+def _error(q: Quantity, at: int, sizes: np.ndarray) -> str:
+    shares = abs(q.bias.estimate[at]) / sizes
     return "an unknown amount" if np.isnan(shares).all() else percent(np.nanmax(shares))
 
 

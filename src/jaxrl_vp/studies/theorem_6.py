@@ -129,7 +129,9 @@ def _assess(model: Model, point: Findings, tolerance: float) -> tuple[tuple[Any,
     offset = mean_interval(offsets.T, together=ends.shape[1])
     spread = np.sqrt((offsets**2).sum(axis=1).mean())
 
-    follows, arrives = (_is_short(each, tolerance * size) for each in (path.quantity.bias, offset))
+    follows, arrives = (
+        _is_short(each, tolerance * size) for each in (path.quantity.decisive_bias, offset)
+    )
     left_to_go = np.linalg.norm(path.quantity.exact[-1] - rests.mean(axis=0))
     if not arrives and left_to_go > tolerance * size:
         arrives = None  # the run is too short for the ODE itself to arrive
@@ -142,5 +144,5 @@ def _is_short(vectors: Interval, limit: float) -> bool | None:
     """An excess that the noise of the seeds' mean could explain decides nothing."""
     if np.linalg.norm(vectors.estimate, axis=-1).max() <= limit:
         return True
-    least = np.maximum(abs(vectors.estimate) - vectors.margin, 0)
+    least = np.fmax(abs(vectors.estimate) - vectors.margin, 0)
     return False if np.linalg.norm(least, axis=-1).max() > limit else None

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from jaxrl_vp.analysis.documents import percent
 from jaxrl_vp.analysis.findings import Findings
+from jaxrl_vp.analysis.names import SHARES
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.plots.canvas import EXACT, plain
 from jaxrl_vp.analysis.plots.selection import (
@@ -113,7 +114,7 @@ def heat_map(
     rows, columns = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
     values = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
 
-    ax, is_share = canvas.axes(ax), name.startswith("share ")
+    ax, is_share = canvas.axes(ax), name in SHARES
     finite = values[np.isfinite(values)]
     is_wide = len(finite) and 0 < 30 * finite.min() < finite.max()
     norm = colors.Normalize(0, 1) if is_share else colors.LogNorm() if is_wide else None
