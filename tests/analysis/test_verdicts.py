@@ -73,6 +73,7 @@ def test_q_values_that_are_not_unique_are_not_judged():
         q = around([[0, offset - 1], [offset, -1]])
         found = vp.compare(result_of(model, AVERAGE, q=q))
         assert (found["q"].verdict, found.verdict) == (None, "pass")
+    assert vp.compare(result_of(model, AVERAGE, q=around([[0, -5], [0, -1]]))).verdict == "fail"
 
 
 def test_q_values_of_a_state_that_is_left_for_good_are_not_judged():

@@ -19,9 +19,7 @@ from jaxrl_vp.analysis.simulated import score_by_simulation
 from jaxrl_vp.envs.regulator import Regulator
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact import regulator
-from jaxrl_vp.exact.display import episodic_note
 from jaxrl_vp.learners import published
-from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.results import Case, is_whole
 from jaxrl_vp.results.wrappers import layers, setting
 
@@ -109,14 +107,14 @@ def _assess_policies(
         findings.notes.append("The optimum is only a bound: weight decay holds the policy back.")
     else:
         findings.is_bound = False
-    if not isinstance(case.objective, Discounted) and (note := episodic_note(model)):
-        findings.notes.append(note)
+    if optimum.solution is not None and optimum.solution.note:
+        findings.notes.append(optimum.solution.note)
 
     scores: Scores = {}
     if len(scales.learned):
         findings.choices = policy_scores.choices(optimum, scales.learned)
     has_longer_params = params and (tables is None or len(params.series.steps) > len(tables.steps))
-    if params and has_longer_params and not isinstance(case.objective, Discounted):
+    if params and has_longer_params and optimum.discount is None:
         with _noting(findings, "The policies' exact scores"):
             scores = gradients.score_params(findings, params)
     elif tables is not None:
@@ -169,7 +167,7 @@ def _assess_estimate(findings: Findings, scales: Scales, name: str, scores: Scor
 def _assess_dynamics(findings: Findings, optimum: Optimum, params: Parameters | None) -> None:
     learner, model = _published(findings.case), optimum.model
     wants_path = findings.settings.paths and findings.case.trace is not None and is_whole(learner)
-    if params and not isinstance(optimum.objective, Discounted):
+    if params and optimum.discount is None:
         with _noting(findings, "Exact gradients"):
             gradients.hold_gradients(findings, params)
     with _noting(findings, "The mean ODE's answers"):

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from jaxrl_vp import exact
-from jaxrl_vp.analysis.visits import long_run_shares, often_visited
+from jaxrl_vp.analysis.visits import is_often, long_run_shares, often_visited
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.graphs import separate_nodes
 from jaxrl_vp.exact.process import Process
@@ -43,6 +43,10 @@ class Optimum:
             return None
 
     @property
+    def has_q(self) -> bool:
+        return self.solution is not None and not np.isnan(self.solution.q).all()
+
+    @property
     def policy(self) -> np.ndarray:
         """(S, A): the solution's policy, as probabilities."""
         return 1.0 * (self.solution.policy[:, None] == np.arange(self.model.n_actions))
@@ -68,6 +72,8 @@ class Optimum:
 
     def second_best_score(self, tie: float) -> float:
         """The score of taking, wherever there is one, the best action that is not optimal."""
+        if not self.has_q:
+            return np.nan
         is_worse = self.model.allowed & ~self.optimal_actions(tie)
         second = np.where(is_worse, self.solution.q, -np.inf).argmax(axis=1)
         policy = np.where(is_worse.any(axis=1), second, self.solution.policy)
@@ -78,14 +84,14 @@ class Optimum:
         """(S,): the states that the optimal policy visits often."""
         return often_visited(self.in_view, self.policy[None], self.discount)
 
-    @cached_property
+    @property
     def explored(self) -> np.ndarray:
         """(S,): the states that random exploration keeps coming back to."""
-        return often_visited(self.in_view, self.in_view.uniform_policy[None], None)
+        return is_often(self._random_shares)
 
     def unexplored(self, steps: int) -> np.ndarray:
         """(S,): the states that random exploration reaches seldom, and few times in `steps`."""
-        visits = steps * long_run_shares(self.in_view, self.in_view.uniform_policy)
+        visits = steps * self._random_shares
         return ~self.explored & (visits < _FEW_VISITS * self.model.allowed.sum(axis=1))
 
     def has_unique_q(self, states: np.ndarray, tie: float) -> np.ndarray:
@@ -121,6 +127,10 @@ class Optimum:
             for each in (outcomes.reward, outcomes.duration)
         )
         return reward[time > 0] / time[time > 0]
+
+    @cached_property
+    def _random_shares(self) -> np.ndarray:
+        return long_run_shares(self.in_view, self.in_view.uniform_policy)
 
 
 optimum_of = lru_cache(maxsize=4)(Optimum)  # neighbours in a grid often share theirs

@@ -60,9 +60,7 @@ class Scales:
     @cached_property
     def tie(self) -> float:
         """The difference below which two Q-values count as equal."""
-        solution = self.optimum.solution
-        values = np.nanmax(solution.q[self.optimum.visited], axis=1)
-        return TIE * self._score_spread.passing + ROUNDING * abs(values).max()
+        return TIE * self._score_spread.passing + ROUNDING * abs(self.optimum.best["score"])
 
     @cached_property
     def visited(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A learner's own estimates of Q-values, mean, variance and score, against the exact ones."""
 
 import numpy as np
+from scipy import sparse
 
 from jaxrl_vp.analysis.findings import Findings
 from jaxrl_vp.analysis.intervals import average
@@ -9,6 +10,7 @@ from jaxrl_vp.analysis.policy_scores import Scores, regret
 from jaxrl_vp.analysis.quantities import Scale
 from jaxrl_vp.analysis.scales import Scales
 from jaxrl_vp.analysis.series import Series
+from jaxrl_vp.model.sparse import reachable
 
 SHIFTED = (
     "Each seed's Q-values are shifted by their free constant, so that those of the optimal actions "
@@ -71,35 +73,65 @@ def hold_q(findings: Findings, scales: Scales, q: Series, scores: Scores) -> Non
     """
     optimum, model = scales.optimum, scales.optimum.model
     q = q.take(model.allowed_by_observation.ravel())
-    if model.is_partially_observed or optimum.solution is None:
+    if model.is_partially_observed or not optimum.has_q:
         findings.hold_amount("", "q", q)
         return
 
-    exact, visited = optimum.solution.q[model.allowed], scales.visited[:, None]
+    exact = optimum.solution.q[model.allowed]
     if optimum.discount is None:
-        anchors = (visited & (optimum.policy > 0))[model.allowed]
+        anchors = (scales.visited[:, None] & (optimum.policy > 0))[model.allowed]
         constant = (q.values[:, anchors] - exact[anchors, None]).mean(axis=1, keepdims=True)
         q = q.with_values(q.values - constant)
         findings.notes.append(SHIFTED)
 
-    is_unique = optimum.has_unique_q(scales.visited, scales.tie)
-    judged = is_unique & (visited | optimum.explored[:, None])
-    if not is_unique.any() or _means_differ(findings, scales, scores):
-        judged = np.zeros_like(judged)
+    passing, failing = (each[model.allowed] for each in scales.q_values())
+    is_visited, is_explored = (
+        each[model.allowed.nonzero()[0]] for each in (scales.visited, optimum.explored)
+    )
+    is_unique = optimum.has_unique_q(scales.visited, scales.tie)[model.allowed]
+    if _means_differ(findings, scales, scores):
         findings.notes.append("Optimal policies here have different Q-values, so none is judged.")
-    elif count := np.sum(model.allowed & ~judged):
+        findings.hold_amount("", "q", q, exact[:, None])
+        return
+    if not is_unique.any():
+        _hold_free_q(findings, scales, q, Scale(np.where(is_visited, passing, np.nan), failing))
+        return
+
+    judged = is_unique & (is_visited | is_explored)
+    if not judged.all():
         findings.notes.append(
-            f"{count:,} of {len(exact):,} Q-values are not judged: the optimal policy, the learned "
-            "ones and random exploration seldom or never come back to their states."
+            f"{np.sum(~judged):,} of {len(judged):,} Q-values are not judged: the optimal policy, "
+            "the learned ones and random exploration seldom or never come back to their states."
         )
-    passing, failing = scales.q_values()
-    scale = np.where(judged, passing, np.nan), np.where(visited, failing, np.inf)
-    scale = Scale(*(each[model.allowed] for each in scale))
+    scale = Scale(np.where(judged, passing, np.nan), np.where(is_visited, failing, np.inf))
     if findings.hold_amount("", "q", q, exact[:, None], scale).is_excused:
         findings.notes.append(
             "Q-values that miss their tolerance are undecided in states that neither the optimal "
             "policy nor the learned ones visit often."
         )
+
+
+def _hold_free_q(findings: Findings, scales: Scales, q: Series, scale: Scale) -> None:
+    """Where Bellman's equation has many solutions, Q-values are wrong only if they are none."""
+    model, exact = scales.optimum.model, scales.optimum.solution.q
+    outcomes, one = model.outcomes, np.arange(model.n_states) == scales.visited.argmax()
+    ends = outcomes.state, outcomes.next_state
+    linked = reachable(one, *ends) & reachable(one, *ends[::-1])
+    if linked[scales.visited].all():  # or else no run can see them all
+        table = np.full((*exact.shape, q.values.shape[-1]), -np.inf)
+        table[model.allowed] = q.values[-1]
+        surplus = table.max(axis=1) - np.nanmax(exact, axis=1, keepdims=True)
+        shape = exact.size, model.n_states
+        moves = sparse.csr_array((outcomes.probability, (model.pair, outcomes.next_state)), shape)
+        backed_up = (exact.reshape(-1, 1) + moves @ surplus)[model.allowed.ravel()]
+        if findings.hold_amount("", "q", q, backed_up, scale).verdict != "pass":
+            findings.notes.append(
+                "Bellman's equation has many solutions here, so each seed's Q-values are compared "
+                "with one step of it from themselves."
+            )
+            return
+    findings.notes.append("Bellman's equation has many solutions here, so no Q-value is judged.")
+    findings.hold_amount("", "q", q, exact[model.allowed, None])
 
 
 def _is_near_optimal(findings: Findings, scales: Scales, scores: Scores) -> np.ndarray:
