@@ -20,7 +20,7 @@ def regulated():
 def test_each_seed_gets_its_own_policys_score_with_independent_errors(regulated):
     params = regulated.final["params"].values
     exact = vp.exact.regulator.evaluate(regulated.problem, None, params, penalty=2.0)
-    estimate, _, _, error = score_learned(regulated).intervals["score"]
+    estimate, _, _, error = score_learned(regulated, horizon=4000).intervals["score"]
     deviations = (estimate - exact.score) / error
     assert exact.score.std() > 5 * error.mean()  # so a mix-up of seeds would show
     assert abs(deviations.mean()) < 4 / np.sqrt(40)
