@@ -1,7 +1,10 @@
 """Imports run one way, in the order of the table in docs/design.md."""
 
 import ast
+import pkgutil
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jaxrl_vp as vp
@@ -45,3 +48,16 @@ def test_every_public_name_loads_and_is_in_the_manual():
 def test_type_checkers_see_the_same_names():
     stub = (PACKAGE / "__init__.pyi").read_text("utf-8")
     assert sorted(re.findall(r" as (\w+)", stub)) == sorted(vp.__all__)
+
+
+def test_every_part_is_there_after_a_bare_import():
+    parts = [each.name for each in pkgutil.iter_modules(vp.__path__) if each.name[0] != "_"]
+    # Importing one part binds those that it uses, so each is unbound again before its turn.
+    script = f"""
+import jaxrl_vp as vp
+for name in {parts}:
+    vars(vp).pop(name, None)
+    assert getattr(vp, name).__name__ == f"jaxrl_vp.{{name}}"
+assert not hasattr(vp, "simulations")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,6 +1,7 @@
 """Long-run, risk-aware reinforcement learning in JAX, held against exact answers."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 # Names load on first use, so that a sweep does not wait for SciPy's statistics or Matplotlib.
@@ -50,10 +51,10 @@ __all__ = [*_SUBMODULES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
+        return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -76,6 +76,22 @@ def test_a_job_array_is_merged_and_reported(command):
 
 
 @pytest.mark.usefixtures("no_figures")
+def test_a_refused_checkpoint_is_reported_as_it_stands(command):
+    line = "run gosavi-1 published-a1 --seeds 3 --steps 50 --out a"
+    finished = json.loads(command(f"{line} --json").out)
+    assert not Path("a/checkpoint.npz.previous").exists()
+    assert "`jaxrl-vp report` opens it" in command(f"{line} --set discount=0.5", 2).err
+    so_far = json.loads(command("report a/checkpoint.npz --json").out)
+    assert so_far["points"] == finished["points"]
+
+
+def test_a_huge_grid_of_problems_is_refused_before_any_is_built(command):
+    thousand = ",".join(map(str, range(1, 1001)))
+    grids = " ".join(f"--grid env.{name}={thousand}" for name in ("seed", "states", "actions"))
+    assert "100,000 points" in command(f"run garnet q-learning {grids}", 2).err
+
+
+@pytest.mark.usefixtures("no_figures")
 def test_grids_reach_the_learner_and_the_problem(command):
     grids = "--grid discount=0.5,0.8 --grid env.seed=1,2 --set env.states=5"
     command(f"run garnet published-a1 {grids} --seeds 2 --steps 9 --record none --out a")

@@ -12,6 +12,8 @@ from toys import PlainQ, random_model
 
 import jaxrl_vp as vp
 from jaxrl_vp.engine import blocks
+from jaxrl_vp.results import archive
+from jaxrl_vp.results.seals import seal
 
 A1 = vp.learners.published.A1
 MODELS = {"lanes": random_model(2, 2), "serial": random_model(40, 3)}
@@ -208,3 +210,47 @@ def test_a_full_disk_leaves_the_last_good_state(saved, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert saved["checkpoint"].read_bytes() == before
     assert sorted(each.name for each in tmp_path.iterdir()) == ["run.npz", "run.npz.previous"]
+
+
+def test_a_second_sweep_on_a_checkpoint_is_refused(saved, tmp_path):
+    refused = []
+
+    def start_another(made, total):
+        with pytest.raises(vp.CheckpointError, match="another sweep is running"):
+            vp.sweep(**saved)
+        refused.append(made)
+
+    vp.sweep(**saved, progress=start_another)
+    assert refused
+    assert vp.sweep(**saved).steps == 100
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("grid", [{"discount": [0.5, 0.8]}, [{"discount": 0.5}, {}], None])
+def test_a_checkpoint_opens_as_its_result(tmp_path, grid):
+    result = vp.sweep(MODELS, A1(), range(3, 9, 2), 20, grid=grid, checkpoint=tmp_path / "c")
+    loaded = vp.load_result(tmp_path / "c")
+    assert_same(loaded, result)
+    assert (loaded.shapes, loaded.code) == (result.shapes, result.code)
+    assert [x.description() for x in loaded.points] == [x.description() for x in result.points]
+
+
+@pytest.mark.parametrize(
+    ("done", "cases", "seeds"),
+    [
+        ([[20, 20, 7], [20, 20, -1], [3, -1, -1], [-1, -1, -1]], [0, 1], [0, 1]),
+        ([[20, 20, 20], [20, 20, 20], [20, 20, 20], [20, -1, -1]], [0, 1, 2], [0, 1, 2]),
+    ],
+)
+def test_an_unfinished_checkpoint_opens_as_the_part_at_one_step(tmp_path, done, cases, seeds):
+    path = tmp_path / "c"
+    whole = vp.sweep(MODELS, A1(), 3, 20, grid={"discount": [0.5, 0.8]}, checkpoint=path)
+    stored = archive.read(path)
+    stored.arrays["done"][...] = done
+    with path.open("w+b") as file:
+        archive.write(file, stored)
+        seal(file)
+    for case, part in zip(cases, vp.load_result(path).cases(), strict=True):
+        expected = whole.cases()[case]
+        assert part.coords.items() >= expected.coords.items()
+        np.testing.assert_array_equal(part.trace.q, expected.trace.q.sel(seed=seeds))

@@ -33,7 +33,26 @@ jax.config.update("jax_platforms", "cpu")
 jax.distributed.initialize(
     address, 2, int(rank), coordinator_bind_address=address, cluster_detection_method="deactivate"
 )
-run(checkpoint=f"{path}.npz").save(f"{path}{rank}")
+
+# A collective call gives up after 30 s, so none may start while the late host is at work.
+import pathlib, time, pytest
+from jax.experimental import multihost_utils
+at_work, gather = pathlib.Path(f"{path}.working"), multihost_utils.process_allgather
+def checked_gather(array):
+    assert not at_work.exists()
+    return gather(array)
+def lag(made, total):
+    if made == total and rank == "1":
+        at_work.touch()
+        time.sleep(2)
+        at_work.unlink()
+    elif made == total:
+        while not at_work.exists():
+            time.sleep(0.01)
+multihost_utils.process_allgather = checked_gather
+run(checkpoint=f"{path}.npz", progress=lag).save(f"{path}{rank}")
+with pytest.raises(vp.InputError, match="hosts"):
+    run(root_seed=int(rank))
 """
 
 
@@ -50,7 +69,7 @@ def test_four_devices_give_the_result_of_one(on_one_device, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="JAX's CPU collectives need Linux")
-def test_two_hosts_each_get_the_result_of_one(on_one_device, tmp_path):
+def test_two_hosts_that_finish_apart_each_get_the_result_of_one(on_one_device, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"

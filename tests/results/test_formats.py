@@ -1,14 +1,23 @@
 """A file of each format version, as its release wrote it, still opens whole."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import h5py
+import jax.numpy as jnp
+import numpy as np
+import pytest
 import xarray as xr
+from released_runs import ARCHIVE, SEEDS, STEPS, runs
+from toys import Corridor, PlainQ
 
 import jaxrl_vp as vp
-from jaxrl_vp.results import is_whole
+from jaxrl_vp.results import Described, is_whole, migration, names
 
 FORMATS = Path(__file__).parent / "formats"
+RUNS = runs()
+ENDING = vp.Model.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]])
 
 
 def sweep(steps, **options):
@@ -31,3 +40,117 @@ def test_a_checkpoint_of_version_1(tmp_path):
     extended = sweep(400, checkpoint=path, progress=lambda made, total: reports.append(made))
     assert reports[0] >= 2 * 3 * 300
     xr.testing.assert_allclose(extended.trace, sweep(400).trace, rtol=1e-3, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(ARCHIVE, folder)
+    return folder
+
+
+def assert_close(stored, fresh):
+    """Compare on each estimate's own scale: another release of JAX rounds otherwise."""
+    assert stored.keys() == fresh.keys()
+    for name, array in fresh.items():
+        scale = float(abs(array.where(np.isfinite(array), 0)).max())
+        xr.testing.assert_allclose(stored[name], array, rtol=0, atol=2e-3 * scale)
+
+
+def test_the_archive_has_every_learner_of_its_release(released):
+    learners = {type(vp.load_result(each).points[0].learner) for each in released.glob("*.nc")}
+    assert len(learners - {Described}) == 17
+
+
+@pytest.mark.parametrize("name", ["q-learning", "gpomdp-mlp"])
+def test_a_checkpoint_of_version_1_is_summarised_without_its_model(released, name):
+    assert "300" in str(vp.compare(vp.load_result(released / f"{name}.npz")))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_each_file_of_version_1_opens_whole_and_goes_on(released, tmp_path, name):
+    problem, learner, grid = RUNS[name]
+    stored, so_far = (vp.load_result(released / f"{name}.{end}") for end in ("nc", "npz"))
+    for point in stored.points:
+        assert is_whole((point.problem, point.learner)) != name.startswith(("own", "optax"))
+    assert so_far.steps == STEPS
+    assert so_far.grid_dims == stored.grid_dims
+    for estimate, array in stored.trace.items():
+        np.testing.assert_array_equal(so_far.trace[estimate], array)
+
+    def run(seeds, steps, **options):
+        return vp.sweep(problem, learner, seeds, steps, grid=grid, **options)
+
+    path, reports = shutil.copy(released / f"{name}.npz", tmp_path), []
+    extended = run(SEEDS, 400, checkpoint=path, progress=lambda made, total: reports.append(made))
+    assert reports[0] >= SEEDS * STEPS
+    assert_close(extended.trace, run(SEEDS, 400).trace)
+    merged = vp.merge([stored, run(range(SEEDS, 3), STEPS)], assume_same_code="own" in name)
+    assert len(merged.seeds) == 3
+
+
+def test_results_that_do_not_say_what_code_they_ran_merge_only_on_trust(released):
+    stored = vp.load_result(released / "own-learner.nc")
+    with pytest.raises(vp.InputError, match=r"result 1 does not say.*assume_same_code"):
+        vp.merge([stored, vp.sweep(Corridor(), PlainQ(), range(2, 4), STEPS)])
+
+
+@pytest.mark.parametrize(
+    ("problem", "learner", "message"),
+    [
+        (ENDING, vp.learners.QLearning(), "did not start a new episode"),
+    ],
+)
+def test_version_1_does_not_merge_with_a_rule_that_has_changed(problem, learner, message):
+    first, second = (vp.sweep(problem, learner, range(k, k + 1), 5) for k in (0, 1))
+    assert len(vp.merge([replace(first, code=None), replace(second, code=None)]).seeds) == 2
+    with pytest.raises(vp.InputError, match=message):
+        vp.merge([replace(first, code=None), second])
+
+
+@pytest.mark.parametrize("first", [0, 280])
+def test_an_edit_is_seen_without_a_fingerprint(released, tmp_path, monkeypatch, first):
+    def update(self, q, transition, unedited=PlainQ.update):
+        return unedited(self, q, transition) * jnp.where(transition.step > first, 0.9, 1)
+
+    monkeypatch.setattr(PlainQ, "update", update)
+    path = shutil.copy(released / "own-learner.npz", tmp_path)
+    with pytest.raises(vp.CheckpointError, match=r"code of the learner.*load_result opens it"):
+        vp.sweep(Corridor(), PlainQ(), SEEDS, 400, checkpoint=path)
+
+
+def test_a_learner_may_gain_a_field_and_change_its_defaults(released, tmp_path, monkeypatch):
+    problem, old, _ = RUNS["published-a2"]
+
+    @vp.pytree
+    class Later(type(old)):
+        reference_state: int = vp.static(default=1)
+        gained: float = 0.5
+
+    Later.__module__, Later.__qualname__ = "jaxrl_vp.learners.published.moved", "A2"
+    monkeypatch.setattr(vp.learners.published, "A2", Later)
+    monkeypatch.setattr(migration, "class_named", names.class_named.__wrapped__)
+    arguments = {"problem": problem, "seeds": SEEDS, "steps": 400}
+    arguments["checkpoint"] = shutil.copy(released / "published-a2.npz", tmp_path)
+    for learner in Later(), Later(reference_state=0, gained=0.6):
+        with pytest.raises(vp.CheckpointError, match=r"learner (reference_state|gained)"):
+            vp.sweep(learner=learner, **arguments)
+    assert vp.sweep(learner=Later(reference_state=0), **arguments).steps == 400
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("trace/step", 280375465082910),
+        ("seed", 7),
+        ("discount", 0.9),
+        ("models/*/reward", 1234.5),
+    ],
+)
+def test_damage_to_the_labels_of_version_1_is_seen(released, tmp_path, variable, value):
+    path = shutil.copy(released / "model-building-q.nc", tmp_path)
+    with h5py.File(path, "r+") as file:
+        variable = variable.replace("*", next(iter(file["models"])))
+        file[variable][1] = value
+    with pytest.raises(vp.InputError, match="damaged"):
+        vp.load_result(path)

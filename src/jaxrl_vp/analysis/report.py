@@ -11,7 +11,7 @@ from jaxrl_vp.analysis.comparison import Comparison, compare
 from jaxrl_vp.analysis.documents import Table
 from jaxrl_vp.analysis.page import Section, write_page
 from jaxrl_vp.results import Result
-from jaxrl_vp.results.descriptions import describe
+from jaxrl_vp.results.descriptions import Described, describe
 
 
 def write_report(
@@ -57,7 +57,7 @@ def _flattened(description: dict[str, object], prefix: str = "") -> dict[str, st
     settings = {}
     for key, value in description.get("fields", {}).items():  # type: ignore[attr-defined]
         if isinstance(value, dict) and "type" in value:
-            settings[prefix + key] = value["type"].rpartition(":")[2]
+            settings[prefix + key] = Described(value).name
             settings |= _flattened(value, f"{prefix}{key}.")
         else:
             text = str(next(iter(value.values())) if isinstance(value, dict) else value)

@@ -20,6 +20,8 @@ _AS_OPTIONS: dict[str, Any] = {
         f"--{match[1]} {each}" for each in re.findall(r"""'[^']*'|"[^"]*\"""", match[2])
     ),
     r"\b(ignore|distinct|outcome|terminal|decimal|encoding|record)=": r"--\1=",
+    r"assume_same_code=True": "--assume-same-code",
+    r"load_result(?= opens)": "`jaxrl-vp report`",
 }
 _MARK_OF_USE = "report.html", "result.nc", "checkpoint.npz", "solution.csv"
 

@@ -10,7 +10,7 @@ from jaxrl_vp.cli.output import new_folder, show, tell
 from jaxrl_vp.cli.sources import Json
 from jaxrl_vp.errors import InputError, unknown_name
 
-Results = Annotated[list[Path], Argument(help="Saved results, or folders that `run` wrote.")]
+Results = Annotated[list[Path], Argument(help="Results, checkpoints, or folders that `run` wrote.")]
 PageFolder = Annotated[
     Path | None, Option(help="The page's folder; by default a new one in runs/.")
 ]
@@ -27,11 +27,18 @@ def report(results: Results, out: PageFolder = None, as_json: Json = False) -> N
     tell(f"Report: {vp.analysis.write_report(comparison, new_folder(out, 'report'))}")
 
 
-def merge(results: Results, out: Annotated[Path, Option(help="The new result's file.")]) -> None:
+def merge(
+    results: Results,
+    out: Annotated[Path, Option(help="The new result's file.")],
+    assume_same_code: Annotated[
+        bool,
+        Option("--assume-same-code", help="Vouch for your own code in results of release 0.1.0."),
+    ] = False,
+) -> None:
     """Join the results of separate seed ranges of one experiment."""
     if out.exists():
         raise InputError(f"{out} exists already: give another --out")
-    merged = vp.merge(map(_load, results))
+    merged = vp.merge(map(_load, results), assume_same_code=assume_same_code)
     merged.save(out)
     tell(f"Result: {out}, with {len(merged.seeds):,} seeds")
 

@@ -34,8 +34,12 @@ def run(
     ] = None,
     as_json: sources.Json = False,
     record: Annotated[
-        str, Option(help="The steps to record: `log` for log-spaced, `none`, or every Nth.")
-    ] = "log",
+        str,
+        Option(
+            help="The steps to record: `log` for six a decade, `auto` for fewer if the tables are "
+            "large, `none`, or every Nth."
+        ),
+    ] = "auto",
     root_seed: Annotated[int, Option(help="Another value gives independent streams.")] = 0,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     device: Annotated[
@@ -125,6 +129,9 @@ def _problems(source: sources.ProblemSource, fixed: dict[str, Any], swept: dict[
     varied = _take_env(swept) if source.name in vp.problems.names() else {}
     if not varied:
         return source.load(fixed)
+    from jaxrl_vp.engine.grid import check_size
+
+    check_size(map(len, (varied | swept).values()))
     points = (dict(zip(varied, each, strict=True)) for each in itertools.product(*varied.values()))
     return {
         ", ".join(f"{key}={value}" for key, value in point.items()): source.load(fixed | point)
@@ -135,7 +142,7 @@ def _problems(source: sources.ProblemSource, fixed: dict[str, Any], swept: dict[
 def _record(text: str) -> Any:
     if text.isdecimal():
         return vp.Record(every=int(text))
-    choices = {"log": vp.Record(), "none": None}
+    choices = {"auto": "auto", "log": vp.Record(), "none": None}
     if text.lower() not in choices:
         raise InputError(unknown_name("--record", text, [*choices, "a number of steps"]))
     return choices[text.lower()]
@@ -147,6 +154,8 @@ def _write(result: Any, folder: Path, as_json: bool) -> None:
         _keep_if_shorter(path, result.steps)
     result.save(path)
     tell(f"Result: {path}")
+    for spare in folder.glob(f"{_CHECKPOINT}*.previous"):
+        spare.unlink(missing_ok=True)  # as large as the checkpoint, and the work is now safe
     comparison = vp.compare(result)
     show(comparison, as_json)
     tell(f"Report: {vp.analysis.write_report(comparison, folder)}")

@@ -4,64 +4,75 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from jaxrl_vp.engine import devices
-from jaxrl_vp.engine.ledger import Ledger, Sheet
+from jaxrl_vp.engine.ledger import Ledger
 from jaxrl_vp.engine.plan import Plan
-from jaxrl_vp.results.result import Result, labels_of
+from jaxrl_vp.results.descriptions import describe
+from jaxrl_vp.results.fingerprints import Fingerprint
+from jaxrl_vp.results.labelling import labelled
+from jaxrl_vp.results.result import Result, Shapes
 
 _LIBRARIES = "jaxrl_vp", "jax", "jaxlib", "numpy", "optax", "xarray"
 
 
-def assemble(plan: Plan, ledger: Ledger, seeds: range, device: Any) -> Result:
+def assemble(plan: Plan, ledger: Ledger, seeds: range, device: Any, code: Fingerprint) -> Result:
     """Build the result for `seeds`, of which `plan` has this host's share."""
-    attrs = {
-        "steps": plan.steps,
-        "root_seed": plan.root_seed,
+    attrs = {"steps": plan.steps, "root_seed": plan.root_seed, "dtype": plan.dtype.name}
+    devices.wait_for_hosts()
+    arrays = {
+        part: {name: devices.gathered(array, len(seeds)) for name, array in sheet.arrays.items()}
+        for part, sheet in (("final", ledger.final), ("trace", ledger.trace))
+    }
+    final, trace = labelled(
+        arrays,
+        axes_of(ledger),
+        plan.points,
+        {axis.name: axis.labels for axis in plan.axes},
+        np.asarray(seeds),
+        ledger.recorded if plan.record else None,
+        attrs | made_by(device),
+    )
+    return Result(final, trace, plan.points, shapes_of(plan), code)
+
+
+def experiment(plan: Plan) -> dict[str, Any]:
+    """Describe all that must stay the same when a sweep goes on. The number of steps may grow."""
+    return {
+        "seeds": str(plan.seeds),
+        "root seed": plan.root_seed,
         "dtype": plan.dtype.name,
-        "device": device.device_kind,
-        "versions": ", ".join(f"{name} {version(name)}" for name in _LIBRARIES),
-    }
-    columns = (*ledger.final.merged, *ledger.trace.merged)
-    taken = {"seed", "step"} | {name for each in columns for name in (each.name, *each.axes)}
-
-    def free(name: str) -> str:  # a grid over "params" must not hide the estimate "params"
-        return f"{name}_setting" if name in taken else name
-
-    grid = {free(axis.name): axis.labels for axis in plan.axes}
-    extra = {
-        free(name): (free(axis.name), labels)
-        for axis in plan.axes
-        for name, labels in axis.coords.items()
+        "record": describe(plan.record and plan.record.contents()),
+        "grid": [point.description() for point in plan.points],
     }
 
-    def dataset(sheet: Sheet, leading: dict[str, Any]) -> xr.Dataset:
-        variables = {}
-        for name, axes, _, _ in sheet.merged:
-            array = devices.gathered(sheet.arrays[name], len(seeds))
-            shape = *map(len, grid.values()), *array.shape[1:]
-            variables[name] = (*grid, *leading, *axes), array.reshape(shape)
-        data = xr.Dataset(variables, grid | extra | leading, attrs)
-        return data.assign_coords(_shared_labels(plan, dict(data.sizes)))
 
-    by_seed = {"seed": np.asarray(seeds)}
-    trace = dataset(ledger.trace, by_seed | {"step": ledger.recorded}) if plan.record else None
-    shapes = [
+def fingerprint(plan: Plan) -> Fingerprint:
+    settings = [(point.problem, point.learner) for point in plan.points]
+    return Fingerprint.of(
+        [each.digest for each in plan.traced],
+        (settings, plan.record and plan.record.reduce),
+        calls_python=any(each.calls_python for each in plan.traced),
+    )
+
+
+def made_by(device: Any) -> dict[str, str]:
+    versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    return {"device": device.device_kind, "versions": versions}
+
+
+def axes_of(ledger: Ledger) -> dict[str, dict[str, tuple[str, ...]]]:
+    return {
+        part: {column.name: column.axes for column in ledger.sheets[part].merged}
+        for part in ("final", "trace")
+    }
+
+
+def shapes_of(plan: Plan) -> list[tuple[Shapes, Shapes]]:
+    return [
         (
             {each.name: each.shape for each in own.final},
             {each.name: each.shape for each in own.traced},
         )
         for own in plan.traced
     ]
-    return Result(dataset(ledger.final, by_seed), trace, plan.points, shapes)
-
-
-def _shared_labels(plan: Plan, sizes: dict[Any, int]) -> dict[str, list[str]]:
-    """Label an axis only where every model labels it alike. `Result.cases` labels the rest."""
-    first, *others = (labels_of(point.model) for point in plan.points)
-    return {
-        axis: list(labels)
-        for axis, labels in first.items()
-        if sizes.get(axis) == len(labels) and all(each.get(axis) == labels for each in others)
-    }

@@ -112,15 +112,6 @@ class Runner:
             )
             yield (reached - done) * count * len(block.rows)
 
-    def probe(self, batch: Batch, steps: int) -> dict[int, np.ndarray]:
-        """Return, for each case, the first seed's state and estimates after a few steps."""
-        settings, origins = self._inputs(batch, slice(0, 1))
-        begin, advance, _ = batch.kernels[self._device]
-        span = np.array([0, steps, 1], np.int32)
-        carry, estimates = advance(settings, origins, begin(settings, origins), span)
-        leaves = [np.asarray(leaf)[:, 0].reshape(len(leaf), -1) for leaf in (*carry, *estimates)]
-        return dict(zip(batch.cases, np.hstack(leaves, dtype=float), strict=False))
-
     def _inputs(self, batch: Batch, seeds: slice) -> tuple[list[jax.Array], jax.Array]:
         if batch is not self._batch:
             self._batch, self._settings = batch, batch.settings(self._device)

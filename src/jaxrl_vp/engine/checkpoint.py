@@ -1,47 +1,78 @@
-"""A ledger on disk: one .npz file, replaced in one step, with the save before it kept beside it."""
+"""A ledger on disk: one file, replaced in one step, with the save before it kept beside it."""
 
 import contextlib
 import json
 import os
 import time
-import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jaxrl_vp.engine import assembly, probing
+from jaxrl_vp.engine.blocks import Batch
 from jaxrl_vp.engine.ledger import Ledger
 from jaxrl_vp.engine.plan import Plan
 from jaxrl_vp.errors import CheckpointError
-from jaxrl_vp.files import remove_partials, replacing
-from jaxrl_vp.results.descriptions import describe, differences
+from jaxrl_vp.files import locked, remove_partials, replacing
+from jaxrl_vp.results import archive, experiments
+from jaxrl_vp.results.fingerprints import Fingerprint
+from jaxrl_vp.results.result import models_of
+from jaxrl_vp.results.seals import seal
 
-FORMAT_VERSION = 1
 SAVE_SECONDS = 10.0
-PROBE_STEPS = 256
+_PROBE_STEPS = 256
 _LEAST_RUNNING_PER_SAVING = 10
-_VERSION = "jaxrl_vp_checkpoint_version"
+
+
+@contextlib.contextmanager
+def claimed(path: Path) -> Iterator["Checkpoint"]:
+    """Yield the checkpoint at a path, and keep every other sweep from it meanwhile."""
+    with contextlib.ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(path))
+        except BlockingIOError:
+            raise CheckpointError(
+                f"another sweep is running on the checkpoint {path}: wait for it to end, or give "
+                "another path"
+            ) from None
+        except OSError as error:
+            raise CheckpointError(_cannot_write(path, error)) from error
+        yield Checkpoint(path)
 
 
 class Checkpoint:
     """Saves and restores one experiment.
 
-    Settings cannot show that a user has edited a learner's code. So the file also holds a probe,
-    the first seed's state and estimates after a few steps, and a resumed sweep must reproduce it.
+    Settings cannot show that code was edited, so the file also holds the code's fingerprint. After
+    an upgrade, which may have changed a rule of ours, a resumed sweep must also reproduce a probe:
+    the first seed's state and estimates after a few steps.
     """
 
-    def __init__(self, path: Path, plan: Plan, ledger: Ledger, probe: np.ndarray) -> None:
-        self._path, self._plan, self._ledger, self._probe = path, plan, ledger, probe
-        self._previous = path.with_name(f"{path.name}.previous")
-        self._experiment = json.loads(json.dumps(_experiment(plan)))
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._found = archive.read(path) if path.exists() else None
         self._saved: np.ndarray | None = None  # the steps done, as the file has them
         self._due = 0.0
 
-    def open(self) -> None:
-        """Resume from the file, or write a first one, so that a bad path fails at once."""
-        if self._path.exists():
-            self._restore(self._read())
-            self._saved = self._ledger.done.copy()
+    def has_kept(self, step: int) -> bool:
+        """Say whether the file records a step, and not only for being its last."""
+        return self._found is not None and step in self._found.arrays["recorded"][:-1]
+
+    def open(self, batches: list[Batch], ledger: Ledger, code: Fingerprint, device: Any) -> None:
+        """Resume from the file, or write a first one, so that a full disk shows at once."""
+        plan, self._ledger = batches[0].plan, ledger
+        probe = probing.first_seed(batches, device, _PROBE_STEPS)
+        self._fixed = _unchanging(plan, ledger, code, device)
+        self._fixed.arrays["probe"] = probing.flattened(probe)
+        if found := self._found:
+            self._check_experiment(found, plan, code, probe)
+            self._restore(found, plan.steps)
+            if "code" not in found.about and experiments.has_own_code(found.about["experiment"]):
+                self._check_by_replay(batches, device)
+            self._found, self._saved = None, ledger.done.copy()
             self._due = time.monotonic() + SAVE_SECONDS
         self.save()
         remove_partials(self._path)
@@ -54,101 +85,106 @@ class Checkpoint:
         started, ledger = time.monotonic(), self._ledger
         if np.array_equal(self._saved, ledger.done):  # type: ignore[arg-type]
             return
-        about = {_VERSION: FORMAT_VERSION, "experiment": self._experiment}
-        arrays: dict[str, Any] = {
-            f"{kind}/{name}": array
-            for kind, sheet in ledger.sheets.items()
-            for name, array in sheet.arrays.items()
-        }
-        arrays |= {"about": json.dumps(about), "probe": self._probe, "recorded": ledger.recorded}
+        arrays = self._fixed.arrays | _sheets(ledger) | {"done": ledger.done}
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self._path) as partial:
-                with ledger.lock, partial.open("wb") as file:
-                    done = ledger.done.copy()
-                    np.savez(file, done=done, **arrays)
+                with partial.open("w+b") as file:
+                    with ledger.lock:
+                        done = ledger.done.copy()
+                        archive.write(file, self._fixed._replace(arrays=arrays))
+                    seal(file)
                 self._keep_previous()
         except OSError as error:
             kept = " The last one saved is intact." if self._saved is not None else ""
-            raise CheckpointError(
-                f"cannot write the checkpoint {self._path}: {error.strerror}.{kept}"
-            ) from error
+            raise CheckpointError(_cannot_write(self._path, error) + kept) from error
         self._saved, now = done, time.monotonic()
         self._due = now + max(SAVE_SECONDS, _LEAST_RUNNING_PER_SAVING * (now - started))
 
     def _keep_previous(self) -> None:
         if self._saved is None:
             return
-        self._previous.unlink(missing_ok=True)
+        previous = archive.previous_of(self._path)
+        previous.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # a file system without hard links keeps no spare
-            os.link(self._path, self._previous)
+            os.link(self._path, previous)
 
-    def _read(self) -> dict[str, np.ndarray]:
-        try:
-            with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                stored = dict(archive)
-            version = json.loads(stored["about"].item())[_VERSION]
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            spare = f" The save before it is {self._previous}: move that over it to go on."
-            raise CheckpointError(
-                f"{self._path} is damaged or is not a checkpoint ({error}), and was left as it is."
-                + spare * self._previous.exists()
-            ) from error
-        if version > FORMAT_VERSION:
-            raise CheckpointError(
-                f"{self._path} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}: upgrade jaxrl_vp"
-            )
-        return stored
+    def _check_experiment(
+        self, found: archive.Archive, plan: Plan, code: Fingerprint, probe: Ledger
+    ) -> None:
+        old_code = Fingerprint.stored(found.about)
+        old, new = found.about["experiment"], self._fixed.about["experiment"]
+        for reason in experiments.conflicts(old, new, old_code, code, plan.points):
+            raise self._refusal(f"it holds a different experiment: {reason}")
+        names = {f"{kind}/{name}" for kind in probe.sheets for name in found.group(kind)}
+        is_same = old_code is not None and old_code.is_exactly(code)
+        if names != _sheets(probe).keys() or not (
+            is_same or probing.reproduces(probe, found.arrays["probe"])
+        ):
+            raise self._refusal(f"it holds a different experiment: {experiments.OTHER_CODE}")
 
-    def _restore(self, stored: dict[str, np.ndarray]) -> None:
-        ledger, done = self._ledger, stored["done"]
-        experiment = json.loads(stored["about"].item())["experiment"]
-        for difference in differences(experiment, self._experiment):
-            raise self._refusal(f"it holds a different experiment: {difference}")
-        names = {f"{kind}/{name}" for kind, sheet in ledger.sheets.items() for name in sheet.arrays}
-        if names != {name for name in stored if "/" in name} or not self._agrees(stored["probe"]):
-            raise self._refusal(
-                "it holds a different experiment: the settings are the same, but the code of the "
-                "learner or the environment does something else"
-            )
-        if done.max() > self._plan.steps:
-            raise self._refusal(f"it has reached step {done.max():,}, past {self._plan.steps:,}")
+    def _check_by_replay(self, batches: list[Batch], device: Any) -> None:
+        """With no fingerprint, only the whole run so far shows an edit that acts late."""
+        for step in np.unique(self._ledger.done[:, 0]).tolist():
+            if step > _PROBE_STEPS and not probing.reaches(
+                probing.first_seed(batches, device, step), self._ledger
+            ):
+                raise self._refusal(
+                    f"its first seed, run again to step {step:,}, ends elsewhere, so the code of "
+                    "the learner or the environment may have changed"
+                )
+
+    def _restore(self, found: archive.Archive, steps: int) -> None:
+        ledger, done, recorded = self._ledger, found.arrays["done"], found.arrays["recorded"]
+        if done.max() > steps:
+            raise self._refusal(f"it has reached step {done.max():,}, past {steps:,}")
         passed = ledger.recorded[ledger.recorded <= done.max()]
-        if len(missing := np.setdiff1d(passed, stored["recorded"])):
+        if len(missing := np.setdiff1d(passed, recorded)):
             raise self._refusal(f"it did not record step {missing[0]:,}, which it has passed")
-        kept = stored["recorded"][:-1]  # the last may have been there only for being the last
+        kept = recorded[:-1]  # the last may have been there only for being the last
         if len(dropped := np.setdiff1d(kept[kept <= done.max()], passed)):
             raise self._refusal(f"it recorded step {dropped[0]:,}, which this sweep would drop")
 
-        slots = np.searchsorted(stored["recorded"], passed)
-        for kind, sheet in ledger.sheets.items():
-            for name, array in sheet.arrays.items():
-                if kind == "trace":
-                    array[:, :, : len(slots)] = stored[f"trace/{name}"][:, :, slots]
-                else:
-                    array[...] = stored[f"{kind}/{name}"]
+        slots = np.searchsorted(recorded, passed)
+        for name, array in _sheets(ledger).items():
+            if name.startswith("trace/"):
+                array[:, :, : len(slots)] = found.arrays[name][:, :, slots]
+            else:
+                array[...] = found.arrays[name]
         ledger.done[...] = done
-
-    def _agrees(self, probe: np.ndarray) -> bool:
-        # Another processor or release of JAX may round differently.
-        return probe.shape == self._probe.shape and np.allclose(
-            probe, self._probe, rtol=1e-3, atol=1e-4, equal_nan=True
-        )
 
     def _refusal(self, reason: str) -> CheckpointError:
         return CheckpointError(
-            f"cannot resume from {self._path}: {reason}. It was left as it is; give another path "
-            "to start afresh."
+            f"cannot resume from {self._path}: {reason}. It was left as it is, and load_result "
+            "opens it as the result so far. Give another path to start afresh."
         )
 
 
-def _experiment(plan: Plan) -> dict[str, Any]:
-    """Describe all that must stay the same. The number of steps may grow."""
-    return {
-        "seeds": str(plan.seeds),
-        "root seed": plan.root_seed,
-        "dtype": plan.dtype.name,
-        "record": describe(plan.record and plan.record.contents()),
-        "grid": [point.description() for point in plan.points],
+def _unchanging(plan: Plan, ledger: Ledger, code: Fingerprint, device: Any) -> archive.Archive:
+    """Return what every save holds alike, so that the file can be read without the sweep's call."""
+    models = models_of(plan.points)
+    about = {
+        "experiment": assembly.experiment(plan),
+        "code": code,
+        "axes": assembly.axes_of(ledger),
+        "shapes": assembly.shapes_of(plan),
+        "models": list(models),
+        "made by": assembly.made_by(device),
     }
+    arrays = {
+        f"models/{digest}/{name}": column
+        for digest, model in models.items()
+        for name, column in model.to_columns().items()
+    }
+    return archive.Archive(json.loads(json.dumps(about)), arrays | {"recorded": ledger.recorded})
+
+
+def _sheets(ledger: Ledger) -> dict[str, np.ndarray]:
+    return {
+        f"{kind}/{name}": array
+        for kind, sheet in ledger.sheets.items()
+        for name, array in sheet.arrays.items()
+    }
+
+
+def _cannot_write(path: Path, error: OSError) -> str:
+    return f"cannot write the checkpoint {path}: {error.strerror}."

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Labelled
+from jaxrl_vp.results.labelling import default_axes
 
 
 class Column(NamedTuple):
@@ -35,7 +36,7 @@ def flatten_estimates(estimates: Mapping[str, Any]) -> dict[Column, Array]:
         for path, leaf in jax.tree.leaves_with_path(tree, is_leaf=_is_labelled):
             name = leaf_name(root, path)
             array = jnp.asarray(_bare(leaf))
-            axes = leaf.axes if _is_labelled(leaf) else _default_axes(name, array.ndim)
+            axes = leaf.axes if _is_labelled(leaf) else default_axes(name, array.ndim)
             if len(set(axes)) != array.ndim or {name, *axes} & {"seed", "step"}:
                 raise InputError(
                     f"the estimate {name!r} of shape {array.shape} needs a different name for each "
@@ -52,12 +53,6 @@ def leaf_name(root: str, path: Sequence[Any]) -> str:
 
 def without_labels(estimates: Any) -> Any:
     return jax.tree.map(_bare, estimates, is_leaf=_is_labelled)
-
-
-def _default_axes(name: str, rank: int) -> tuple[str, ...]:
-    if name in ("q", "policy") and rank == 2:
-        return "observation", "action"
-    return tuple(f"{name}_axis{k}" for k in range(rank))
 
 
 def _is_labelled(node: Any) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.objectives import Discounted, Objective
 from jaxrl_vp.pytrees import check_values, replace_at, wholes_first
 from jaxrl_vp.results import Point
+
+MOST_POINTS = 100_000
 
 Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
@@ -32,6 +35,7 @@ def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[Axis], l
     if isinstance(problem, Mapping):
         changes = [{"env": each} for each in problem.values()]
         axes.insert(0, Axis("model", list(map(str, problem)), changes, {}))
+    check_size(len(axis.labels) for axis in axes)
     for axis in axes:
         if not axis.labels:
             raise InputError(f"the sweep has no values for {axis.name!r}")
@@ -66,12 +70,27 @@ def _restarted(model: Model) -> Model:
     return dataclasses.replace(model.with_restart(), name=f"{model.name} with restarts")
 
 
+def check_size(lengths: Iterable[int]) -> None:
+    """Refuse a grid whose axes have too many points between them."""
+    if (count := math.prod(lengths)) > MOST_POINTS:
+        raise InputError(
+            f"a grid may have {MOST_POINTS:,} points, and this one has at least {count:,}. Sweep "
+            "fewer values, or chosen points as a list of dicts."
+        )
+
+
+def _listed(values: Iterable[Any]) -> list[Any]:
+    listed = list(itertools.islice(values, MOST_POINTS + 1))  # they may never end
+    check_size([len(listed)])
+    return listed
+
+
 def _axes(grid: Grid | None) -> list[Axis]:
     if grid is None:
         return []
     if isinstance(grid, Mapping):
         return [_product_axis(key, values) for key, values in grid.items()]
-    points = list(grid) if isinstance(grid, Iterable) else [grid]
+    points = _listed(grid) if isinstance(grid, Iterable) else [grid]
     if not all(isinstance(point, Mapping) for point in points):
         raise InputError("the grid must be a dict of lists, or a list of dicts")
     keys = dict.fromkeys(key for point in points for key in point)
@@ -83,7 +102,7 @@ def _product_axis(key: str, values: Any) -> Axis:
     if isinstance(values, Mapping):
         labels, values = list(values), list(values.values())
     elif isinstance(values, Iterable) and not isinstance(values, str):
-        labels = values = list(values)
+        labels = values = _listed(values)
     else:
         raise InputError(f"the grid's {key!r} must be a list of values, not {values!r}")
     return Axis(key, _labels(labels), [{key: value} for value in values], {})

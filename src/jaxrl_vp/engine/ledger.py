@@ -5,9 +5,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-import psutil
 
+from jaxrl_vp.engine import devices
 from jaxrl_vp.engine.columns import Column
 from jaxrl_vp.engine.plan import Plan
 from jaxrl_vp.errors import InputError
@@ -30,7 +31,7 @@ class Sheet:
 
     def allocate(self) -> None:
         for name, _, shape, dtype in self.merged:
-            blank = np.nan if dtype.kind == "f" else 0
+            blank = np.nan if dtype.kind in "fc" else 0
             self.arrays[name] = np.full(self.leading + shape, blank, dtype)
 
     def views(self, case: int, *index: Any) -> list[np.ndarray]:
@@ -68,7 +69,7 @@ class Ledger:
         return {"state": self.state, "final": self.final, "trace": self.trace}
 
     def _check_fits(self, recorded: int) -> None:
-        usable = _USABLE_MEMORY * psutil.virtual_memory().available
+        usable = _USABLE_MEMORY * devices.free_memory()
         kept = self.final.nbytes + self.state.nbytes + 8 * math.prod(self.final.leading)
         if kept > usable:
             raise InputError(
@@ -76,9 +77,10 @@ class Ledger:
                 f"{_gigabytes(kept)}, and {_gigabytes(usable)} can be used. Run ranges of seeds "
                 "apart, as in seeds=range(0, 100_000), and save each result."
             )
-        if kept + self.trace.nbytes > usable:
+        traced = self.trace.nbytes + 8 * recorded
+        if kept + traced > usable:
             raise InputError(
-                f"recording {recorded:,} steps would take {_gigabytes(self.trace.nbytes)}, and "
+                f"recording {recorded:,} steps would take {_gigabytes(traced)}, and "
                 f"{_gigabytes(usable - kept)} can be used. Record less, with Record(steps=...), "
                 "Record(estimates=...) or Record(reduce=...), or keep only the final values, with "
                 "record=None."
@@ -96,6 +98,13 @@ def _state_columns(carry: dict[str, Any]) -> list[Column]:
         Column(name, tuple(f"{name} {k}" for k in range(leaf.ndim)), leaf.shape, leaf.dtype)
         for name, leaf in zip(names, carry.values(), strict=True)
     ]
+
+
+def _storable(dtype: np.dtype) -> np.dtype:
+    """Widen a type that NumPy's or NetCDF's files lack, such as bfloat16, which loses nothing."""
+    if jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4:
+        return np.dtype(np.float32)
+    return np.dtype(np.int8) if dtype.kind == "V" else dtype  # 4-bit integers
 
 
 def _merged(columns: list[list[Column]]) -> list[Column]:
@@ -117,7 +126,7 @@ def _merged(columns: list[list[Column]]) -> list[Column]:
         if any(each.axes != axes for each in versions):
             raise InputError(f"the estimate {name!r} has different axes at different grid points")
         shape = tuple(sizes[axis] for axis in axes)
-        dtype = np.result_type(*{each.dtype for each in versions})
+        dtype = np.result_type(*{_storable(each.dtype) for each in versions})
         if len(versions) < len(columns) or any(each.shape != shape for each in versions):
             dtype = np.promote_types(dtype, np.float32)  # to hold NaN, and an integer exactly
         merged.append(Column(name, axes, shape, dtype))

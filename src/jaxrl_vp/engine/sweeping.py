@@ -1,7 +1,11 @@
 """`sweep`: run a learner on a problem for many seeds and a grid of settings."""
 
+import contextlib
+import json
+import math
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,14 +14,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jaxrl_vp.engine import backends, devices
-from jaxrl_vp.engine.assembly import assemble
-from jaxrl_vp.engine.blocks import Batch, Runner, compile_batches
-from jaxrl_vp.engine.checkpoint import PROBE_STEPS, Checkpoint
+from jaxrl_vp.engine.assembly import assemble, experiment, fingerprint
+from jaxrl_vp.engine.blocks import Batch, compile_batches
+from jaxrl_vp.engine.checkpoint import Checkpoint, claimed
 from jaxrl_vp.engine.grid import Grid, expand
 from jaxrl_vp.engine.ledger import Ledger
 from jaxrl_vp.engine.plan import Plan, trace_points
 from jaxrl_vp.engine.progress import Report, reporter
-from jaxrl_vp.engine.recording import Record
+from jaxrl_vp.engine.recording import Record, default_record
 from jaxrl_vp.engine.signals import unwinding_on_sigterm
 from jaxrl_vp.engine.workers import run_batches
 from jaxrl_vp.errors import InputError, check_count, unknown_name
@@ -26,7 +30,6 @@ from jaxrl_vp.protocols import Environment, Learner
 from jaxrl_vp.results import Result
 
 MOST_STEPS = 2_000_000_000  # steps and visits are counted in 32 bits
-_LOG_SPACED = Record()
 
 Problem = Model | Environment
 
@@ -38,7 +41,7 @@ def sweep(
     steps: int = 100_000,
     *,
     grid: Grid | None = None,
-    record: Record | Iterable[int] | None = _LOG_SPACED,
+    record: Record | Iterable[int] | Literal["auto"] | None = "auto",
     root_seed: int = 0,
     dtype: DTypeLike = "float32",
     device: Any = None,
@@ -61,7 +64,8 @@ def sweep(
         grid: Lists of values by dotted key, such as "penalty", "fast.exponent" or "env.drag".
             A dict in place of a list labels its values. A list of dicts gives chosen points
             instead of the product.
-        record: A `Record`, a list of steps, or None for the final values only.
+        record: A `Record`, a list of steps, or None for the final values only. By default
+            the steps are log-spaced, and fewer if the estimates are large.
         root_seed: Another value gives independent streams.
         dtype: "float32" or "float64".
         device: "cpu", "gpu", a `jax.Device` or a list of them. By default, all that JAX prefers.
@@ -74,7 +78,9 @@ def sweep(
         progress: Whether to show progress, or a function to call with (made, total) transitions.
             By default it is shown on a terminal.
     """
-    seeds, record, dtype = _seed_range(seeds), _record(record), checked_precision(dtype)
+    is_record_free = isinstance(record, str) and record == "auto"
+    record = Record() if is_record_free else _record(record)
+    seeds, dtype = _seed_range(seeds), checked_precision(dtype)
     steps = check_count("steps", steps, at_least=0, at_most=MOST_STEPS)
     root_seed = check_count("root_seed", root_seed, at_least=0, at_most=2**63 - 1)
     workers = devices.for_threads(devices.find(device), threads)
@@ -92,15 +98,39 @@ def sweep(
         dtype,
         record,
     )
-    ledger = Ledger(plan, keep_state=checkpoint is not None)
-    if own_seeds:
-        with reporter(progress) as report:
-            batches = compile_batches(plan, backend, workers)
-            if checkpoint is None:
-                _run(plan, ledger, batches, workers, report)
-            else:
-                _run_saving(plan, ledger, batches, workers, report, Path(checkpoint))
-    return assemble(plan, ledger, seeds, workers[0])
+    with _claimed(checkpoint) as saver:
+        if is_record_free and not (saver and saver.has_kept(step=1)):
+            numbers = max(sum(math.prod(x.shape) for x in each.traced) for each in plan.traced)
+            plan = replace(plan, record=default_record(numbers, steps))
+        code = fingerprint(plan)
+        _check_hosts_agree(replace(plan, seeds=seeds), code.program)
+        ledger = Ledger(plan, keep_state=saver is not None)
+        if own_seeds:
+            with reporter(progress) as report:
+                batches = compile_batches(plan, backend, workers)
+                if saver is None:
+                    _run(plan, ledger, batches, workers, report)
+                else:
+                    saver.open(batches, ledger, code, workers[0])
+                    _run_saving(plan, ledger, batches, workers, report, saver)
+    return assemble(plan, ledger, seeds, workers[0], code)
+
+
+def _claimed(path: str | os.PathLike[str] | None) -> contextlib.AbstractContextManager[Any]:
+    if path is None:
+        return contextlib.nullcontext()
+    return claimed(
+        Path(f"{Path(path)}.host{jax.process_index()}" if jax.process_count() > 1 else path)
+    )
+
+
+def _check_hosts_agree(plan: Plan, program: str) -> None:
+    if jax.process_count() == 1:
+        return
+    recorded = plan.record and (plan.record.steps, plan.record.every)
+    call = json.dumps([experiment(plan), plan.steps, repr(recorded), program])
+    if not devices.hosts_agree(call):
+        raise InputError("the hosts must all make the same sweep, with the same settings and code")
 
 
 def _run(
@@ -111,17 +141,13 @@ def _run(
 
 
 def _run_saving(
-    plan: Plan, ledger: Ledger, batches: list[Batch], workers: list[Any], report: Report, path: Path
+    plan: Plan,
+    ledger: Ledger,
+    batches: list[Batch],
+    workers: list[Any],
+    report: Report,
+    saver: Checkpoint,
 ) -> None:
-    if jax.process_count() > 1:
-        path = path.with_name(f"{path.name}.host{jax.process_index()}")
-    with jax.enable_x64():
-        probes: dict[int, np.ndarray] = {}
-        for batch in batches:
-            probes |= Runner(workers[0]).probe(batch, PROBE_STEPS)
-    saver = Checkpoint(path, plan, ledger, np.concatenate([probes[k] for k in sorted(probes)]))
-    saver.open()
-
     def save_and_report(made: int, total: int) -> None:
         saver.save_if_due()
         report(made, total)
@@ -136,17 +162,19 @@ def _run_saving(
 def _seed_range(seeds: int | range) -> range:
     if not isinstance(seeds, range):
         return range(check_count("seeds", seeds, at_most=2**63 - 1))
-    if not seeds or seeds.step < 0 or seeds.start < 0 or seeds.stop > 2**63:
+    if not seeds or seeds.step < 0 or seeds.start < 0 or seeds.stop >= 2**63:
         raise InputError(f"seeds must be a rising range from 0 up that is not empty, not {seeds}")
     return seeds
 
 
-def _record(record: Record | Iterable[int] | None) -> Record | None:
+def _record(record: Any) -> Record | None:
     if record is None or isinstance(record, Record):
         return record
     if isinstance(record, str) or not isinstance(record, Iterable):
-        raise InputError(f"record must be a Record, a list of steps or None, not {record!r}")
-    return Record(steps=list(record))
+        raise InputError(
+            f"record must be 'auto', a Record, a list of steps or None, not {record!r}"
+        )
+    return Record(steps=record)  # type: ignore[arg-type]
 
 
 def checked_precision(dtype: DTypeLike) -> np.dtype:

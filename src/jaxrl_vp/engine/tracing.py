@@ -1,8 +1,10 @@
 """Trace an environment and a learner into one seed's program, on flat lists of arrays."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -47,6 +49,12 @@ class Traced:
         """Whether it does more than return values, as by printing."""
         return any(each.effects for each in self.jaxprs)
 
+    @cached_property
+    def calls_python(self) -> bool:
+        """Whether it takes values from a Python function as it runs, which no digest can see."""
+        is_whole = isinstance(self.context, str)
+        return not is_whole and bool(re.search(r"\b(pure|io)_callback\[", str(self.jaxprs)))
+
     @property
     def state_bytes(self) -> int:
         return sum(each.size * each.dtype.itemsize for each in self.carry.values())
@@ -79,7 +87,7 @@ def trace(structure: Structure, record: Record | None) -> Traced:
             return jax.make_jaxpr(function)(settings, *inputs)
 
     settings, step = structure.settings, jax.ShapeDtypeStruct((), np.int32)
-    keys = (jax.ShapeDtypeStruct((), jax.random.key_dtype("threefry2x32")),) * 2
+    keys = (jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32")),) * 2
     begun = jaxpr_of(begin, keys)
     form = found["form"]
     carry = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in begun.out_avals]

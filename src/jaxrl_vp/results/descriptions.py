@@ -3,6 +3,7 @@
 Reading a description never runs a user's code. Only this package's dataclasses are built again.
 """
 
+import contextlib
 import dataclasses
 import dis
 import functools
@@ -10,13 +11,13 @@ import hashlib
 import json
 import types
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl_vp.model import Model
+from jaxrl_vp.results.names import PACKAGE, class_named, name_of
 
 _DEEPEST = 12  # closures can refer to themselves
 
@@ -29,7 +30,8 @@ class Described:
 
     @property
     def name(self) -> str:
-        return self.description["type"].rpartition(":")[2]
+        module, _, name = self.description["type"].rpartition(":")
+        return name.rpartition(".")[2] if module == PACKAGE else name
 
 
 def describe(node: Any, depth: int = 0) -> Any:
@@ -44,7 +46,7 @@ def describe(node: Any, depth: int = 0) -> Any:
         return {"type": "Model", "digest": _model_digest(node)}
     if isinstance(node, jax.Array) and jax.dtypes.issubdtype(node.dtype, jax.dtypes.prng_key):
         return describe(jax.random.key_data(node))
-    if isinstance(node, np.ndarray | np.generic | jax.Array):
+    if isinstance(node, np.ndarray | np.generic | jax.Array | complex):
         array = np.asarray(node)
         if array.dtype.kind not in "biuf":
             return str(array.tolist())
@@ -53,16 +55,16 @@ def describe(node: Any, depth: int = 0) -> Any:
         fields = {
             field.name: inner(getattr(node, field.name)) for field in dataclasses.fields(node)
         }
-        return {"type": _name(type(node)), "fields": fields}
+        return {"type": name_of(type(node)), "fields": fields}
     if isinstance(node, tuple) and hasattr(node, "_asdict"):
-        return {"type": _name(type(node)), "fields": inner(node._asdict())["dict"]}
+        return {"type": name_of(type(node)), "fields": inner(node._asdict())["dict"]}
     if isinstance(node, Mapping):
         return {"dict": {str(key): inner(value) for key, value in node.items()}}
     if isinstance(node, list | tuple):
         return {"tuple" if isinstance(node, tuple) else "list": [inner(each) for each in node]}
     # What a function closes over may be large or private, so only a digest of it is kept.
     named = node if hasattr(node, "__qualname__") else type(node)
-    return {"type": _name(named), "digest": _digest(json.dumps(inner(_contents(node))).encode())}
+    return {"type": name_of(named), "digest": _digest(json.dumps(inner(_contents(node))).encode())}
 
 
 def rebuild(description: Any) -> Any:
@@ -76,14 +78,10 @@ def rebuild(description: Any) -> Any:
         return [rebuild(each) for each in description["list"]]
     if "tuple" in description:
         return tuple(rebuild(each) for each in description["tuple"])
-    module, _, name = description["type"].partition(":")
-    if module.startswith("jaxrl_vp.") and "__" not in module and "fields" in description:
-        try:
-            cls = getattr(import_module(module), name)
-            if dataclasses.is_dataclass(cls) or hasattr(cls, "_fields"):
-                return cls(**rebuild({"dict": description["fields"]}))  # type: ignore[operator]
-        except (ImportError, AttributeError, TypeError):
-            pass  # another release wrote it: its numbers are still here to read
+    if "fields" in description and (cls := class_named(description["type"])):
+        # If its fields have changed since, its numbers are still here to read.
+        with contextlib.suppress(TypeError):
+            return cls(**rebuild({"dict": description["fields"]}))
     return Described(description)
 
 
@@ -97,15 +95,22 @@ def is_whole(node: Any) -> bool:
     return not isinstance(node, dict | list | tuple) or all(map(is_whole, children))
 
 
-def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    """Yield, in words, each place where two descriptions differ."""
+def differences(old: Any, new: Any, path: str = "", digests: bool = True) -> Iterator[str]:
+    """Yield, in words, each place where two descriptions differ.
+
+    Without `digests`, functions and other objects that are not spelled out count as equal.
+    """
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        if not digests and old.keys() == {"type", "digest"} and old["type"] != "Model":
+            return
         for key in old:
             is_form = key in ("fields", "dict", "list", "tuple", "array", "digest")
-            yield from differences(old[key], new[key], path if is_form else f"{path} {key}")
+            yield from differences(
+                old[key], new[key], path if is_form else f"{path} {key}", digests
+            )
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for pair in zip(old, new, strict=True):
-            yield from differences(*pair, path)
+        for one, other in zip(old, new, strict=True):
+            yield from differences(one, other, path, digests)
     elif old != new and not (old != old and new != new):  # NaN is NaN here
         yield f"{path.strip()} ({old!r:.60} against {new!r:.60})"
 
@@ -135,10 +140,6 @@ def _wording(code: types.CodeType) -> list[Any]:
         [each for each in literals if isinstance(each, int | float | str)],
         [each for each in operators if each != "[]"],
     ]
-
-
-def _name(named: Any) -> str:
-    return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,7 +1,7 @@
 """A result's file: NetCDF-4 with the final estimates at its root.
 
 The group "trace" has the recorded steps, and "models/<digest>" each finite model. The root's
-attributes hold the format version and, as JSON, the settings.
+attributes hold the format version and, as JSON, the settings. A checksum ends the file.
 """
 
 import io
@@ -15,9 +15,13 @@ import xarray as xr
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.files import replacing
 from jaxrl_vp.model import Model
+from jaxrl_vp.results.migration import migrated
+from jaxrl_vp.results.seals import is_sealed, seal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION, _SETTINGS = "jaxrl_vp_format_version", "settings"
+_COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": True}  # the quickest that halves tables
+_LEAST_COMPRESSED_BYTES = 2**16
 
 
 class Contents(NamedTuple):
@@ -37,9 +41,13 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     # HDF5 does not fail cleanly on a full disk, so it writes to memory.
     buffer = io.BytesIO()
     for name, group in groups.items():
-        checked = {each: {"fletcher32": True} for each, array in group.items() if array.size > 1}
+        large = [each for each, array in group.items() if array.nbytes >= _LEAST_COMPRESSED_BYTES]
         mode: Any = "w" if name == "/" else "a"
-        group.to_netcdf(buffer, mode, group=name, engine="h5netcdf", encoding=checked)  # type: ignore[call-overload]
+        encoding = dict.fromkeys(large, _COMPRESSED)
+        group.drop_encoding().to_netcdf(
+            buffer, mode, group=name, engine="h5netcdf", encoding=encoding
+        )  # type: ignore[call-overload]
+    seal(buffer)
     try:
         with replacing(path) as partial:
             partial.write_bytes(buffer.getbuffer())
@@ -48,10 +56,10 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
-    if not Path(path).is_file():
-        raise InputError(f"there is no file {path}")
     groups: dict[str, xr.Dataset] = {}
     try:
+        with Path(path).open("rb") as file:
+            has_checksum = is_sealed(file)
         groups = xr.open_groups(path, engine="h5netcdf")
         groups = {name: group.load() for name, group in groups.items()}
     except (OSError, ValueError, KeyError, RuntimeError) as error:
@@ -69,12 +77,15 @@ def read(path: str | os.PathLike[str]) -> Contents:
             f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}: "
             "upgrade jaxrl_vp"
         )
+    if version > 1 and not has_checksum:
+        raise InputError(f"{path} is damaged, or another program rewrote it: it has no checksum")
     models = {
         name.removeprefix("/models/"): Model.from_columns(dict(group) | group.attrs)
         for name, group in groups.items()
         if name.startswith("/models/")
     }
-    return Contents(final, groups.get("/trace"), json.loads(final.attrs.pop(_SETTINGS)), models)
+    settings = migrated(json.loads(final.attrs.pop(_SETTINGS)), version)
+    return Contents(final, groups.get("/trace"), settings, models)
 
 
 def _as_dataset(model: Model) -> xr.Dataset:

@@ -11,7 +11,8 @@ import xarray as xr
 from jaxrl_vp.model import Model
 from jaxrl_vp.objectives import Objective
 from jaxrl_vp.results import netcdf
-from jaxrl_vp.results.descriptions import Described, describe, rebuild
+from jaxrl_vp.results.descriptions import Described, describe
+from jaxrl_vp.results.fingerprints import Fingerprint
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -63,12 +64,14 @@ class Result:
             a `Described`.
         shapes: For each point, the shape of each final and each traced estimate. Where points
             differ, the arrays are padded with NaN.
+        code: What identifies the code that ran. A file of version 1 has none.
     """
 
     final: xr.Dataset
     trace: xr.Dataset | None
     points: list[Point]
     shapes: list[tuple[Shapes, Shapes]]
+    code: Fingerprint | None = None
 
     @property
     def steps(self) -> int:
@@ -100,9 +103,11 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one NetCDF file, which `load_result` or plain xarray opens."""
-        models = {describe(each.model)["digest"]: each.model for each in self.points if each.model}
-        settings = {"points": [each.description() for each in self.points], "shapes": self.shapes}
-        netcdf.write(path, netcdf.Contents(self.final, self.trace, settings, models))
+        points = [each.description() for each in self.points]
+        settings = {"points": points, "shapes": self.shapes, "code": self.code}
+        netcdf.write(
+            path, netcdf.Contents(self.final, self.trace, settings, models_of(self.points))
+        )
 
     def __repr__(self) -> str:
         point = self.points[0]
@@ -118,19 +123,9 @@ class Result:
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{self.final._repr_html_()}"
 
 
-def load_result(path: str | os.PathLike[str]) -> Result:
-    final, trace, settings, models = netcdf.read(path)
-    points = [
-        Point(
-            each["coords"],
-            models.get(each["problem"].get("digest")) or rebuild(each["problem"]),
-            rebuild(each["learner"]),
-            rebuild(each["objective"]),
-        )
-        for each in settings["points"]
-    ]
-    shapes = [(_as_shapes(final), _as_shapes(traced)) for final, traced in settings["shapes"]]
-    return Result(final, trace, points, shapes)
+def models_of(points: list[Point]) -> dict[str, Model]:
+    """Return the finite models, by the digests that their descriptions hold."""
+    return {describe(each.model)["digest"]: each.model for each in points if each.model}
 
 
 def labels_of(model: Model | None) -> dict[str, tuple[str, ...]]:
@@ -138,10 +133,6 @@ def labels_of(model: Model | None) -> dict[str, tuple[str, ...]]:
     if model is None:
         return {}
     return {"observation": model.labels.observations, "action": model.labels.actions}
-
-
-def _as_shapes(stored: dict[str, list[int]]) -> Shapes:
-    return {name: tuple(shape) for name, shape in stored.items()}
 
 
 def _part(whole: xr.Dataset, where: dict[str, int], shapes: Shapes, model: Model | None) -> Any:
