@@ -51,17 +51,10 @@ def index(rng, t, key, size):
 
 def place(rng, x, t, key):
     first, second = (index(rng, t, key, size) for size in x.shape)
-    return rng.choice(
-        [
-            (first, second),
-            (first, second),
-            (first, rng.randrange(x.shape[1])),
-            first,
-            (slice(None), second),
-            (first, slice(1, None)),
-            (jnp.stack([first, first + 1]), second),
-        ]
-    )
+    if rng.random() < 0.05:  # rare, since a scatter to several places leaves one layout to test
+        return jnp.stack([first, first + 1]), second
+    column = rng.choice([second, second, rng.randrange(x.shape[1]), slice(None), slice(1, None)])
+    return first if rng.random() < 0.85 else slice(None), column
 
 
 def read(rng, x, t, key):
@@ -107,7 +100,7 @@ def write(rng, x, t, key):
     how = rng.choice(["set", "set", "add", "subtract", "multiply", "min", "max"])
     value, mode = jnp.tanh(number(rng, x, t, key) / 2), rng.choice(MODES)
     where = place(rng, x, t, key)
-    if how == "set" and isinstance(where, tuple) and jnp.ndim(where[0]):
+    if how == "set" and getattr(where[0], "ndim", 0):
         how = "add"  # JAX does not say which of two writes to one place wins
     return getattr(x.at[where], how)(value, mode=mode)
 
