@@ -31,7 +31,7 @@ def test_average_reward_is_certified_by_its_q_values(shape):
 def test_a_slow_front_takes_few_evaluations():
     search = Search(problems.load("garnet", states=5000, actions=2, reach=1, seed=3))
     search.best(Weights(0.0))
-    assert search.iteration.evaluations < 40
+    assert search.optimiser.whole.evaluations < 40
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -67,7 +67,7 @@ def test_branch_and_bound_takes_few_evaluations_and_beats_every_local_solution()
     model = problems.load("garnet", states=1000, actions=10, successors=5)
     search = Search(model)
     score = search.best(Weights(0.5)).score(Weights(0.5))
-    assert search.iteration.evaluations < 80
+    assert search.optimiser.whole.evaluations < 80
     for centre in (1, 5, 9):
         assert exact.local_solution(model, 0.5, centre).score <= score + 1e-12
 

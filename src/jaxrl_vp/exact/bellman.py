@@ -9,17 +9,22 @@ global optimum is one, but there may be others.
 """
 
 import math
+from itertools import pairwise
+
+import numpy as np
 
 from jaxrl_vp.errors import check_number, check_penalty
 from jaxrl_vp.exact.mean_variance import (
     LEAST_VARIANCE,
     MOST_MEAN,
+    MOST_PROBES,
     RELATIVE_TIE,
     Point,
     Probe,
     Search,
     Weights,
 )
+from jaxrl_vp.exact.policy_iteration import unsettled
 from jaxrl_vp.exact.solutions import Solution
 from jaxrl_vp.exact.solving import as_solution, completed_solution
 from jaxrl_vp.model import Model
@@ -63,6 +68,17 @@ def _same_rates(one: Point, other: Point) -> bool:
     )
 
 
+def _landmarks(rewards: np.ndarray) -> list[float]:
+    """The ends of the rewards' range, and of each gap across which their size leaps.
+
+    Seen from as far off as a huge cost, the other rewards differ by less than rounding.
+    """
+    levels = np.unique(rewards)
+    sizes = abs(levels[:-1]), abs(levels[1:])
+    leaps = np.flatnonzero(np.maximum(*sizes) > 1e3 * np.minimum(*sizes))
+    return np.unique(levels[[0, *leaps, *leaps + 1, -1]]).tolist()
+
+
 class _Curves:
     """What policies earn as rho varies."""
 
@@ -71,9 +87,11 @@ class _Curves:
 
     def trace(self) -> list[Point]:
         """Return every policy that is on top for some interval of rho."""
-        low, high = (self._probe(centre, None) for centre in self.search.reward_range)
-        points, spans = [low.point, high.point], [(low, high)]
-        while spans:
+        probes = [self._probe(centre, None) for centre in _landmarks(self.search.process.reward)]
+        points, spans = [probe.point for probe in probes], list(pairwise(probes))
+        for _ in range(MOST_PROBES):
+            if not spans:
+                return points
             low, high = spans.pop()
             (a, left), (b, right) = low, high
             if b - a <= RELATIVE_TIE * (abs(a) + abs(b)):
@@ -92,7 +110,7 @@ class _Curves:
                 spans += [(low, middle), (middle, high)]
             else:
                 spans += [(low, Probe(centre, left)), (Probe(centre, right), high)]
-        return points
+        raise unsettled("the search for all solutions", MOST_PROBES)
 
     def is_on_top(self, point: Point, centre: float, radius: float = 0.0) -> bool:
         return not self._beats(self._probe(centre, point, radius).point, point, centre, radius)
@@ -101,8 +119,8 @@ class _Curves:
         search = self.search
         rewards = search.centred_rewards(self.weights, centre) + self.weights.penalty * radius**2
         first = near.policy if near else None
-        optimum = search.iteration.optimise(rewards, search.process.duration, first)
-        return Probe(centre, search.point(optimum.policy))
+        policy = search.optimiser.best_policy(rewards, search.process.duration, first)
+        return Probe(centre, search.point(policy))
 
     def _earned(self, point: Point, centre: float, radius: float = 0.0) -> float:
         miss = (point.step_mean - centre) ** 2 - radius**2
@@ -115,7 +133,7 @@ class _Curves:
 
     def _crossing(self, low: Probe, high: Probe) -> float:
         a, b = low.centre, high.centre
-        while a < (centre := (a + b) / 2) < b:
+        while a < (centre := (a + b) / 2) < b:  # floats allow some 2,000 halvings
             if self._earned(low.point, centre) > self._earned(high.point, centre):
                 a = centre
             else:

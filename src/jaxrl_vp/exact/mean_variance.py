@@ -21,11 +21,15 @@ import numpy as np
 
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.arguments import check_fully_observed
-from jaxrl_vp.exact.policy_iteration import Optimum, PolicyIteration
+from jaxrl_vp.exact.multichain import Optimiser
+from jaxrl_vp.exact.policy_iteration import Optimum, unsettled
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.model import Model
 
 RELATIVE_TIE = 1e-14  # of the terms of a score: smaller differences are rounding
+_FAR = 1e3  # times the rounding of the best score
+MOST_ROUNDS = 1000  # of an iteration that takes a handful
+MOST_PROBES = 100_000  # of a search that solves an ordinary problem at each
 
 
 class Weights(NamedTuple):
@@ -53,7 +57,7 @@ class Point(NamedTuple):
         return weights.mean * self.mean - weights.penalty * self.variance
 
     def rounding(self, weights: Weights) -> float:
-        deviation = (self.variance * self.step_duration) ** 0.5 + RELATIVE_TIE * self.size
+        deviation = (self.variance * self.step_duration) ** 0.5
         of_variance = self.variance + self.size * deviation
         return RELATIVE_TIE * (weights.mean * self.size + weights.penalty * of_variance)
 
@@ -76,7 +80,7 @@ class Search:
         check_fully_observed(model)
         self.model = model
         self.process = Process.of(model)
-        self.iteration = PolicyIteration(self.process)
+        self.optimiser = Optimiser(self.process)
         self.is_timed = bool(np.ptp(self.process.duration) > 0)
         self.reward_range = self.process.reward.min(), self.process.reward.max()
         self._points: dict[bytes, Point] = {}
@@ -101,7 +105,7 @@ class Search:
 
     def _measure(self, policy: np.ndarray) -> Point:
         process = self.process
-        per_step, per_time = process.rates(self.iteration.chain(policy), process.duration[policy])
+        per_step, per_time = process.rates(self.optimiser.chain(policy), process.duration[policy])
         mean, variance, step_mean = map(float, process.moments(per_step, per_time, policy))
         size = per_time @ abs(process.reward[policy])
         return Point(policy, mean, variance, step_mean, per_step @ process.duration[policy], size)
@@ -116,39 +120,46 @@ class Search:
     def respond(self, weights: Weights, centre: float, policy: np.ndarray | None) -> Optimum:
         """Solve the ordinary problem, per unit of time, with variance measured from `centre`."""
         rewards = self.centred_rewards(weights, centre)
-        return self.iteration.optimise(rewards, self.process.duration, policy)
+        return self.optimiser.optimise(rewards, self.process.duration, policy)
 
     def climb(self, weights: Weights, centre: float, policy: np.ndarray | None) -> Optimum:
         """Fix the centre, solve, move it to the policy's mean, and repeat until it stays."""
         self.check_solvable(weights)
         centres = {centre}
-        while True:
+        for _ in range(MOST_PROBES):
             optimum = self.respond(weights, centre, policy)
             policy, centre = optimum.policy, self.point(optimum.policy).step_mean
             if centre in centres or not weights.penalty:
                 return optimum
             centres.add(centre)
+        raise unsettled("the iteration on the centre", MOST_PROBES)
 
     def best(self, weights: Weights, means: tuple[float, float] | None = None) -> Point:
         """Return a globally optimal policy. Two `means` that it lies between save work."""
         self.check_solvable(weights)
         if not weights.penalty or not self._points:
-            neutral = self.point(self.respond(MOST_MEAN, 0.0, None).policy)
+            process = self.process
+            neutral = self.point(self.optimiser.best_policy(process.reward, process.duration))
             if not weights.penalty:
                 return neutral
         best = self._best_known(weights)
         ends = np.outer(means, self._step_durations).ravel() if means else self.reward_range
-        while True:
+        low, high = min(ends), max(ends)
+        for _ in range(MOST_ROUNDS):
             if self.is_timed:
                 best = self.point(self.climb(weights, best.step_mean, best.policy).policy)
-            found = self._branch_and_bound(weights, best, min(ends), max(ends))
+            elif weights.mean:  # a better policy's mean is above its score, and so above this one
+                low = max(low, best.score(weights) / weights.mean * best.step_duration)
+            found = self._branch_and_bound(weights, best, low, high)
             if not (self.is_timed and found.beats(best, weights)):
                 return found
             best = found
+        raise unsettled("Dinkelbach's iteration", MOST_ROUNDS)
 
     def check_solvable(self, weights: Weights) -> None:
-        if weights.penalty and self.is_timed and (nodes := self.iteration.separate_nodes):
-            one, other = (self.model.labels.states[k] for k in nodes)
+        components = self.optimiser.components
+        if weights.penalty and self.is_timed and components.n_parts > 1:
+            one, other = (self.model.labels.states[(components.part == k).argmax()] for k in (0, 1))
             raise ModelError(
                 f"model {self.model.name!r} has durations and is not weakly communicating: it can "
                 f"stay for ever around state {one!r} or around state {other!r}, and cannot be sure "
@@ -161,7 +172,7 @@ class Search:
         duration = self.process.duration
         if not self.is_timed:
             return [duration[0]]
-        optima = (self.iteration.optimise(x, np.ones(len(x))) for x in (-duration, duration))
+        optima = (self.optimiser.optimise(x, np.ones(len(x))) for x in (-duration, duration))
         return [abs(optimum.gain[0]) for optimum in optima]
 
     def _most_profitable(self, weights: Weights, price: float, centre: float) -> Point:
@@ -176,13 +187,17 @@ class Search:
 
         near = self._best_known(weights, price, centre)
         rewards = rewards_about(near)
-        while True:
-            optimum = self.iteration.optimise(rewards, np.ones(len(rewards)), near.policy)
-            near = self.point(optimum.policy)
+        tried = set[bytes]()
+        for _ in range(MOST_ROUNDS):
+            tried.add(near.policy.tobytes())
+            policy = self.optimiser.best_policy(rewards, np.ones(len(rewards)), near.policy)
+            near = self.point(policy)
             coarse, rewards = rewards, rewards_about(near)
-            visits = optimum.chain.limiting(process.start)
-            if visits @ abs(coarse[near.policy]) <= 1e3 * (visits @ abs(rewards[near.policy])):
+            visits = self.optimiser.chain(policy).limiting(process.start)
+            is_fine = visits @ abs(coarse[policy]) <= 1e3 * (visits @ abs(rewards[policy]))
+            if is_fine or policy.tobytes() in tried:  # policies that take turns are tied
                 return near
+        raise unsettled("the search at one centre", MOST_ROUNDS)
 
     def _branch_and_bound(self, weights: Weights, best: Point, *ends: float) -> Point:
         """Maximise the profit per transition, after charging `best`'s score for the time."""
@@ -191,11 +206,17 @@ class Search:
         def profit(point: Point) -> float:
             return (point.score(weights) - price) * point.step_duration
 
-        def earned(point: Point, centre: float) -> float:
-            return profit(point) - penalty * (point.step_mean - centre) ** 2
+        def lead(one: Point, other: Point, centre: float) -> float:
+            """How much more one earns at a centre, with no square of a distance to lose digits."""
+            apart = one.step_mean - other.step_mean
+            away = (one.step_mean - centre) + (other.step_mean - centre)
+            return profit(one) - profit(other) - penalty * apart * away
 
         def probe(centre: float) -> Probe:
-            return Probe(centre, self._most_profitable(weights, price, centre))
+            nonlocal best
+            point = self._most_profitable(weights, price, centre)
+            best = max(best, point, key=profit)
+            return Probe(centre, point)
 
         spans: list[tuple[float, int, Probe, Probe]] = []
         order = count()
@@ -204,28 +225,39 @@ class Search:
             (a, left), (b, right) = low, high
             first, last = max(a, left.step_mean), min(b, right.step_mean)
             if first <= last and a < b and left.step_mean < right.step_mean:
-                at_a, at_b = earned(left, a), earned(right, b)
-                y = min(max((a + b + (at_b - at_a) / (b - a) / penalty) / 2, first), last)
-                chord = (at_a * (b - y) + at_b * (y - a)) / (b - a)
-                bound = chord + penalty * (y - a) * (b - y)
-                rounding = RELATIVE_TIE * (abs(at_a) * (b - y) + abs(at_b) * (y - a)) / (b - a)
-                heapq.heappush(spans, (-bound - rounding, next(order), low, high))
+                # The chord's bound is the right parabola plus a line that falls to 0 at b.
+                slope = max(lead(left, right, a), 0) / (b - a)
+                y = min(max(right.step_mean - slope / penalty / 2, first), last)
+                terms = profit(right), -penalty * (right.step_mean - y) ** 2, slope * (b - y)
+                bound = sum(terms) + RELATIVE_TIE * sum(map(abs, terms))
+                heapq.heappush(spans, (-bound, next(order), low, high))
 
-        centres = sorted({*ends, best.step_mean})
-        probes = [probe(centre) for centre in centres]
-        best = max([best, *(point for _, point in probes)], key=profit)
-        for low, high in pairwise(probes):
+        for low, high in pairwise([probe(centre) for centre in sorted({*ends, best.step_mean})]):
             add_span(low, high)
-        while spans and -spans[0][0] > profit(best):
+        for _ in range(MOST_PROBES):
+            if not spans or -spans[0][0] <= profit(best):
+                return best
             *_, low, high = heapq.heappop(spans)
-            left, right = low.point, high.point
-            lead = (profit(left) - profit(right)) / (right.step_mean - left.step_mean)
-            crossing = (left.step_mean + right.step_mean + lead / penalty) / 2
-            if not low.centre < crossing < high.centre:
-                continue
-            middle = probe(crossing)
-            best = max(best, middle.point, key=profit)
-            if left.step_mean < middle.point.step_mean < right.step_mean:
-                add_span(low, middle)
-                add_span(middle, high)
-        return best
+            (a, left), (b, right) = low, high
+            apart = right.step_mean - left.step_mean
+            shift = (profit(left) - profit(right)) / apart / penalty
+            crossing = min(max((left.step_mean + right.step_mean + shift) / 2, a), b)
+            if a < crossing < b:
+                middle = probe(crossing)
+                found, noise = middle.point, penalty * apart**2
+                wins = min(lead(found, left, crossing), lead(found, right, crossing))
+                margin = found.rounding(weights) * found.step_duration + RELATIVE_TIE * noise
+                if left.step_mean < found.step_mean < right.step_mean or wins > 100 * margin:
+                    add_span(low, middle)
+                    add_span(middle, high)
+                    continue
+            # Between means as far apart as a huge cost sets them, the rounding at the crossing
+            # can hide a policy near either end. It shows halfway there, where the other end is out.
+            if RELATIVE_TIE * penalty * apart**2 > _FAR * best.rounding(weights):
+                if a < (centre := (max(a, left.step_mean) + crossing) / 2) < crossing:
+                    if (inner := probe(centre)).point.step_mean < left.step_mean + apart / 2:
+                        add_span(low, inner)
+                if crossing < (centre := (min(b, right.step_mean) + crossing) / 2) < b:
+                    if (inner := probe(centre)).point.step_mean > left.step_mean + apart / 2:
+                        add_span(inner, high)
+        raise unsettled("the search for the best centre", MOST_PROBES)

@@ -17,6 +17,9 @@ from jaxrl_vp.exact.elimination import DenseElimination, SparseElimination
 SMALL = 150  # states; up to here dense elimination is the quickest way as well as the safest
 _TRUSTED_STEPS = 1e6  # a solver that subtracts loses up to log10 of the longest passage in digits
 _NARROW_BAND = 150
+_SMALL_CYCLE = 30  # states
+_REFINEMENTS = 5
+_KRYLOV_STEPS = 200
 
 
 class Moves(NamedTuple):
@@ -96,12 +99,48 @@ def is_narrow(matrix: sparse.csr_array) -> bool:
 
 
 class SparseLU:
-    def __init__(self, system: sparse.csr_array) -> None:
+    """LU factors, with the states eliminated in `order`, or else in one that SciPy chooses."""
+
+    def __init__(self, system: sparse.csr_array, order: np.ndarray | None = None) -> None:
+        self._order = slice(None) if order is None else order
         # The diagonal dominates, so pivoting would only add fill-in.
-        self._factors = linalg.splu(system.tocsc(), diag_pivot_thresh=0.0, relax=1, panel_size=4)
+        self._factors = linalg.splu(
+            (system if order is None else system[order][:, order]).tocsc(),
+            permc_spec="COLAMD" if order is None else "NATURAL",
+            diag_pivot_thresh=0.0,
+            relax=1,
+            panel_size=4,
+        )
 
     def solve(self, b: np.ndarray, transposed: bool = False) -> np.ndarray:
-        return self._factors.solve(b, "T" if transposed else "N")
+        x = np.empty(len(b))
+        x[self._order] = self._factors.solve(b[self._order], "T" if transposed else "N")
+        return x
+
+
+def _bicgstab(system: sparse.sparray, b: np.ndarray) -> np.ndarray:
+    """Van der Vorst's iteration, from 0, so that a state that never meets `b` stays at exactly 0.
+
+    SciPy's takes `b` as its shadow residual, and breaks down if that is sparse or constant.
+    """
+    scale = abs(b).max()
+    shadow = np.random.default_rng(0).random(len(b))
+    x, residual = np.zeros(len(b)), b / scale
+    direction, rho, enough = residual, shadow @ residual, 5e-15**2 * (residual @ residual)
+    for _ in range(_KRYLOV_STEPS):
+        moved = system @ direction
+        if not np.isfinite(alpha := rho / (shadow @ moved)):
+            break
+        x, residual = x + alpha * direction, residual - alpha * moved
+        turned = system @ residual
+        if not np.isfinite(omega := (turned @ residual) / (turned @ turned)):
+            break
+        x, residual = x + omega * residual, residual - omega * turned
+        if residual @ residual <= enough:
+            break
+        previous, rho = rho, shadow @ residual
+        direction = residual + rho / previous * alpha / omega * (direction - omega * moved)
+    return x * scale
 
 
 class _Krylov:
@@ -110,20 +149,28 @@ class _Krylov:
     def __init__(
         self, system: sparse.csr_array, moves: sparse.csr_array, exits: np.ndarray
     ) -> None:
-        self._system, self._parts = system, (moves, exits)
+        self._system, self._sizes, self._parts = system, abs(system), (moves, exits)
         self.fallback: Solver | None = None
 
     def attempt(self, b: np.ndarray, transposed: bool = False) -> np.ndarray | None:
-        system = self._system.T if transposed else self._system
-        # A random first guess avoids the breakdown that a sparse or constant b can cause.
-        x = np.random.default_rng(0).random(len(b))
-        for _ in range(3):
-            with np.errstate(all="ignore"):
-                x = linalg.bicgstab(system, b, x, rtol=5e-15, maxiter=200)[0]
+        system, sizes = self._system, self._sizes
+        if transposed:
+            system, sizes = system.T, sizes.T
+        x, residual, solved = np.zeros(len(b)), b, None
+        with np.errstate(all="ignore"):
+            for _ in range(_REFINEMENTS):
+                x = x + _bicgstab(system, residual)
+                residual = b - system @ x
                 allowance = 2e-15 * abs(x).sum() + 1e-14 * np.sqrt(len(b) * (b @ b))
-                if abs(b - system @ x).sum() <= allowance < np.inf:
-                    return x
-        return None
+                if not allowance < np.inf:
+                    break
+                if abs(residual).sum() <= allowance:
+                    # Go on where the entries are so small that the norm says nothing of them.
+                    solved = x
+                    residual *= abs(residual) > 1e-12 * (sizes @ abs(x) + abs(b))
+                    if not residual.any():
+                        break
+        return solved
 
     def solve(self, b: np.ndarray, transposed: bool = False) -> np.ndarray:
         if self.fallback is None and (x := self.attempt(b, transposed)) is not None:
@@ -138,10 +185,14 @@ def _large_solver(moves: sparse.csr_array, exits: np.ndarray) -> Solver:
     system = sparse.diags_array(leaving).tocsr() - moves
     quick: Solver
     quick = krylov = _Krylov(system, moves, exits)
-    steps = None if is_narrow(moves) else krylov.attempt(np.ones(len(exits)))
+    # With no large cycle, the system is nearly triangular in the order of its components.
+    component = csgraph.connected_components(moves, connection="strong")[1]
+    order = np.argsort(component) if np.bincount(component).max() <= _SMALL_CYCLE else None
+    is_direct = order is not None or is_narrow(moves)
+    steps = None if is_direct else krylov.attempt(np.ones(len(exits)))
     if steps is None:
         try:
-            quick = SparseLU(system)
+            quick = SparseLU(system, order)
         except RuntimeError:  # singular to working precision
             return SparseElimination(moves, exits)
         steps = quick.solve(leaving)

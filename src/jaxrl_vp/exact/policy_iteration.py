@@ -1,29 +1,39 @@
-"""Policy iteration for the best long-run reward per unit of time, from every state.
+"""Policy iteration, where the choices do not differ in the gain that they lead to.
 
-A policy with gain g and bias h is optimal when no choice leads to a higher gain, and none that
-keeps the gain has a positive advantage
+A policy with gain g and bias h is then optimal when no choice has a positive advantage
 
     r - g t + sum over j of p(j) (h(j) - h(i)).
 
-In a weakly communicating process every policy is first led into its best class. The gain is then
-one number, and never has to be compared across rare transitions.
+`RateIteration` raises the gain, and `TotalIteration` raises the bias once the gain is the best.
+Neither has to compare gains across rare transitions. `multichain` builds the general case on them.
 """
 
-from functools import cached_property, lru_cache
-from itertools import count
+from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxrl_vp.exact.chains import TOLERANCE, Chain, differences, too_nearly_reducible
-from jaxrl_vp.exact.graphs import route, separate_nodes
+from jaxrl_vp.errors import ModelError
+from jaxrl_vp.exact.chains import TOLERANCE, Bias, Chain, differences, too_nearly_reducible
+from jaxrl_vp.exact.elimination import LEAK
+from jaxrl_vp.exact.graphs import route
 from jaxrl_vp.exact.process import Process
-from jaxrl_vp.exact.warm_start import warm_start
+from jaxrl_vp.exact.warm_start import sweep_outward, warm_start
 
-_TINY = 30  # nodes; up to here a warm start costs more than it saves
-_PLAIN_STEPS = 2  # from a given policy, before a large process turns to the warm start
+TINY = 30  # nodes; up to here a warm start costs more than it saves
+ROUNDING = 4 * np.finfo(float).eps
+SPARE_STEPS = 1000  # the most improvements, beyond one for each node
+_PLAIN_STEPS = 2  # from a given policy, before a large process turns to shortcuts
 _LEAP_STEPS = range(3, 120, 3)  # finitely many, so that plain improvement has the last word
-_ROUNDING = 4 * np.finfo(float).eps
+_IDLE_STEPS = 30
+
+
+def unsettled(search: str, steps: int) -> ModelError:
+    return ModelError(
+        f"{search} has not settled after {steps:,} steps, which is its limit. Rounding may keep it "
+        "going: look for probabilities or differences in reward that are negligible, and remove them"
+    )
 
 
 class Optimum(NamedTuple):
@@ -31,9 +41,30 @@ class Optimum(NamedTuple):
     chain: Chain
     gain: np.ndarray
     q: np.ndarray  # by choice
+    bias: Bias
 
 
-class PolicyIteration:
+class Advantages(NamedTuple):
+    """By choice: its lead over a policy's own, the sizes of the terms in that, and its error."""
+
+    lead: np.ndarray
+    size: np.ndarray
+    noise: np.ndarray
+
+
+def advantages(
+    process: Process, bias: Bias, reward: np.ndarray, duration: np.ndarray
+) -> Advantages:
+    _, source, target = process.edges
+    steps = differences(bias.terms, source, target)
+    charge = bias.gain[process.node] * duration
+    # The allowance is local, so that a huge reward in one place hides no small one in another.
+    size = abs(reward) + abs(charge) + 16 * process.expected(abs(steps))
+    noise = ROUNDING * size + 2 * process.expected(abs(bias.residual)[target] * (source != target))
+    return Advantages(reward - charge + process.expected(steps), size, noise)
+
+
+class PolicyIteration(ABC):
     """Optimises one process for any rewards, and remembers the chains of recent policies."""
 
     def __init__(self, process: Process) -> None:
@@ -46,46 +77,51 @@ class PolicyIteration:
     def chain(self, policy: np.ndarray) -> Chain:
         return self._chains(policy.astype(np.int64).tobytes())
 
-    @cached_property
-    def separate_nodes(self) -> tuple[int, int] | None:
-        return separate_nodes(self.process)
-
     def optimise(
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None = None
     ) -> Optimum:
         """Improve `policy` until it is optimal for these rewards and durations of the choices."""
-        process = self.process
-        # A power of 2 rounds nothing, and leaves the exponent free for very long passages.
-        unit = 2.0 ** np.frexp(abs(reward).max())[1]
-        reward = reward / unit
-        warm_step = 0 if policy is None else _PLAIN_STEPS
-        if policy is None:
-            policy = process.greedy(reward / duration)
-        previous, seen, idle = None, set[bytes](), 0
+        # A power of 2 rounds nothing, and leaves the exponent free for very long passages. It lies
+        # midway to the largest cost, so that the rewards that matter do not underflow beside it.
+        largest, likely = abs(reward).max(), abs(self.process.best(reward)).max()
+        unit = 2.0 ** ((np.frexp(largest)[1] + np.frexp(likely or largest)[1]) // 2)
+        found = self._iterate(reward / unit, duration, policy)
+        gain, terms, residual = found.bias
+        bias = Bias(unit * gain, [unit * term for term in terms], unit * residual)
+        return found._replace(gain=bias.gain, q=unit * found.q, bias=bias)
+
+    @abstractmethod
+    def _first(
+        self, policy: np.ndarray | None, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        """The policy to evaluate first."""
+
+    @abstractmethod
+    def _next(
+        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        """A policy that is better than `old`, some of whose choices have a `merit` above 0."""
+
+    def _iterate(
+        self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None
+    ) -> Optimum:
+        policy = self._first(policy, reward, duration)
+        visits, idle = dict[bytes, int](), 0
         closest, least_gap = None, TOLERANCE
-        for step in count():
-            if process.n_nodes > _TINY and step == warm_step:
-                policy, previous, seen = warm_start(process, reward, duration, policy), None, set()
-            policy = self._into_best_class(policy, previous, reward, duration)
-            if policy.tobytes() in seen:
-                break
-            seen.add(policy.tobytes())
+        for step in range(limit := SPARE_STEPS + self.process.n_nodes):
             optimum, merit, gap = self._assess(policy, reward, duration)
-            better = process.greedy(merit)
-            previous, policy = policy, np.where(merit[better] > 0, better, policy)
-            # Rounding can make tied choices take turns for ever. Then keep the best that was seen.
-            idle += gap <= 1e-3 * TOLERANCE
-            is_stable = merit.max() <= 0
+            is_stable = not merit.max() > 0
             if gap <= (TOLERANCE if is_stable else least_gap):
                 closest, least_gap = optimum, gap
-            if is_stable or idle > 30:
-                break
-            if process.n_nodes > _TINY and step in _LEAP_STEPS:
-                policy = self._leap(policy, merit.argmax(), reward, duration)
-                previous, seen = None, set()
-        if closest is None:
-            raise too_nearly_reducible("the optimal policy")
-        return closest._replace(gain=unit * closest.gain, q=unit * closest.q)
+            # Rounding can make tied choices take turns for ever. Then keep the best that was seen.
+            idle += gap <= 1e-3 * TOLERANCE
+            visits[key] = visits.get(key := policy.tobytes(), 0) + 1
+            if is_stable or idle > _IDLE_STEPS or visits[key] > 2:
+                if closest is None:
+                    raise too_nearly_reducible("the optimal policy")
+                return closest
+            policy = self._next(step, optimum, merit, reward, duration)
+        raise unsettled("policy iteration", limit)
 
     def _assess(
         self, policy: np.ndarray, reward: np.ndarray, duration: np.ndarray
@@ -96,33 +132,57 @@ class PolicyIteration:
         """
         self.evaluations += 1
         process, chain = self.process, self.chain(policy)
-        _, source, target = process.edges
         bias = chain.bias(reward[policy], duration[policy])
-        steps = differences(bias.terms, source, target)
-        charge = bias.gain[process.node] * duration
-        advantage = reward - charge + process.expected(steps)
-        # The allowance is local, so that a huge reward in one place hides no small one in another.
-        size = abs(reward) + abs(charge) + 16 * process.expected(abs(steps))
-        noise = _ROUNDING * size + 2 * process.expected(
-            abs(bias.residual)[target] * (source != target)
-        )
-        scale = size + abs(reward[policy]).max() + np.finfo(float).tiny
-        imbalance = abs(advantage[policy] / scale[policy]).max()
-        advantage[policy] = 0
+        lead, size, noise = advantages(process, bias, reward, duration)
+        miss = np.maximum(lead, 0)
+        miss[policy], lead[policy] = abs(lead[policy]), 0
+        merit, paid = lead - noise, abs(reward[policy])
 
-        values, rise = bias.values, _gain_rises(process, chain, reward[policy], duration[policy])
-        rise[policy] = 0
-        lower = rise < 0
-        if (rise > 0).any():
-            merit, gap = rise, np.inf
+        gap = (miss / (size + paid.max() + LEAK)).max()
+        if gap <= TOLERANCE and merit.max() > 0:
+            # Before calling a lead negligible, leave out the rewards that its node never meets.
+            met = chain.gain(paid, np.ones(len(paid))) + abs(chain.passage.totals(paid))
+            gap = (miss / (size + np.minimum(met, paid.max())[process.node] + LEAK)).max()
+        return Optimum(policy, chain, bias.gain, bias.values[process.node] + lead, bias), merit, gap
+
+    def _improved(self, policy: np.ndarray, merit: np.ndarray) -> np.ndarray:
+        better = self.process.greedy(merit)
+        return np.where(merit[better] > 0, better, policy)
+
+
+class RateIteration(PolicyIteration):
+    """Finds the best gain of a weakly communicating process, or of several side by side.
+
+    Every policy is first led into its best class, so that the gain of a part is one number.
+    """
+
+    def __init__(self, process: Process, part: np.ndarray | None = None) -> None:
+        super().__init__(process)
+        self._part = np.zeros(process.n_nodes, int) if part is None else part
+        self._takes_shortcuts = process.n_nodes > TINY and not self._part.any()
+        self._is_warm = False
+
+    def _first(
+        self, policy: np.ndarray | None, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        self._is_warm = policy is None
+        if policy is None:
+            policy = self.process.greedy(reward / duration)
+            if self._takes_shortcuts:
+                policy = warm_start(self.process, reward, duration, policy)
+        return self._into_best_class(policy, None, reward, duration)
+
+    def _next(
+        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        policy = self._improved(old.policy, merit)
+        if self._takes_shortcuts and not self._is_warm and step + 1 == _PLAIN_STEPS:
+            policy = warm_start(self.process, reward, duration, policy)
+        elif self._takes_shortcuts and step in _LEAP_STEPS:
+            policy = self._leap(policy, merit.argmax(), reward, duration)
         else:
-            merit = np.where(lower, -np.inf, advantage - noise)
-            gap = np.max([imbalance, (np.where(lower, 0, advantage) / scale).max()])
-            if lower.any():
-                # The bias is free up to a multiple of the gain. Add enough to rank those last.
-                weight = 2 * max((advantage[lower] / -rise[lower]).max(), 0)
-                values, advantage = values + weight * bias.gain, advantage + weight * rise
-        return Optimum(policy, chain, bias.gain, values[process.node] + advantage), merit, gap
+            return self._into_best_class(policy, old.policy, reward, duration)
+        return self._into_best_class(policy, None, reward, duration)
 
     def _leap(
         self, policy: np.ndarray, front: np.intp, reward: np.ndarray, duration: np.ndarray
@@ -154,44 +214,44 @@ class PolicyIteration:
         reward: np.ndarray,
         duration: np.ndarray,
     ) -> np.ndarray:
-        chain = self.chain(policy)
-        if chain.n_classes == 1 or self.separate_nodes:
+        chain, n_parts = self.chain(policy), self._part.max() + 1
+        if chain.n_classes == n_parts:
             return policy
         gains = chain.class_means(reward[policy]) / chain.class_means(duration[policy])
-        if previous is not None:
-            # A class with an improved choice beats the old one, even if by less than rounding.
-            improved = np.isin(np.arange(chain.n_classes), chain.classes[policy != previous])
-            gains[~improved] = -np.inf
-        return route(self.process, policy, chain.classes == gains.argmax())
+        # A class with an improved choice beats the old one, even if by less than rounding.
+        changed = chain.classes[policy != previous] if previous is not None else []
+        improved = np.isin(np.arange(chain.n_classes), changed)
+        part = np.empty(chain.n_classes, int)
+        part[chain.classes[chain.recurrent]] = self._part[chain.recurrent]
+        ranked = np.lexsort((-gains, ~improved, part))
+        best = ranked[np.searchsorted(part[ranked], np.arange(n_parts))]
+        return route(self.process, policy, chain.classes == best[self._part])
 
 
-def _gain_rises(
-    process: Process, chain: Chain, reward: np.ndarray, duration: np.ndarray
-) -> np.ndarray:
-    """How much each choice changes the gain: exactly 0 where that is within rounding."""
-    if chain.n_classes == 1:
-        return np.zeros(len(process.node))
-    time = chain.class_means(duration)
-    gains, errors = chain.class_means(reward) / time, chain.class_means(abs(reward)) / time
-    gain, error = chain.from_classes(gains), 16 * _ROUNDING * chain.from_classes(errors)
+class TotalIteration(PolicyIteration):
+    """Finds the best total on the way to the recurrent classes, where no better class can be had.
 
-    def steps_of(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        steps = values[target] - values[source]
-        return steps * (abs(steps) > error[target] + error[source])
+    The first policy must have the best gain. By default it heads for the last node.
+    """
 
-    # A chance of 1e-30 of a better class is lost in a gain, yet worth retrying for ever. So also
-    # write each gain as the nearest class's, plus an offset that keeps its own digits.
-    levels = np.unique(gains)
-    level = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, gain)]
-    jumps = steps_of(level, chain.moves.source, chain.moves.target)
-    offset = chain.passage.totals(chain.moves.expected(jumps))
-    offset_error = 16 * _ROUNDING * chain.passage.totals(chain.moves.expected(abs(jumps)))
+    def _first(
+        self, policy: np.ndarray | None, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        if policy is not None:
+            return policy
+        return route(self.process, self.process.first_choice, self.process.state < 0)
 
-    _, source, target = process.edges
-    coarse = steps_of(gain, source, target)
-    use_fine = (coarse == 0) & (steps_of(level, source, target) == 0)
-    fine, fine_error = offset[target] - offset[source], offset_error[target] + offset_error[source]
-    use_fine &= abs(fine) > fine_error
-    rise = process.expected(np.where(use_fine, fine, coarse))
-    noise = np.where(use_fine, fine_error, (error[target] + error[source]) * (coarse != 0))
-    return rise * (abs(rise) > 2 * process.expected(noise))
+    def _next(
+        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        if self.process.n_nodes > TINY and step >= _PLAIN_STEPS:
+            policy = sweep_outward(self.process, old.policy, merit)
+        else:
+            policy = self._improved(old.policy, merit)
+        # Only rounding can make a new class look better, so undo the changes that close one.
+        for _ in range(len(policy)):
+            closing = self.chain(policy).recurrent & (policy != old.policy)
+            if not closing.any():
+                break
+            policy = np.where(closing, old.policy, policy)
+        return policy

@@ -1,5 +1,6 @@
 """A model as the solvers see it: nodes, the choices at each, and a sparse row for each choice."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -52,19 +53,15 @@ class Process:
     def _build(cls, model: Model) -> "Process":
         outcomes, first = model.outcomes, model.first
         if abs(outcomes.reward).max() > 1e150:
-            raise ModelError("a reward is beyond 1e150, so its square overflows: use larger units")
+            raise ModelError(
+                "a reward is beyond 1e150, so its square overflows: use larger units or, to forbid "
+                "an action, leave it out"
+            )
         state, observation = node_contents(model)
         node, action = np.nonzero(model.allowed[state])
         pair = state[node] * model.n_actions + action
 
-        def expected(values: np.ndarray) -> np.ndarray:
-            # Measured from one of the pair's own values, so that a constant comes back exactly.
-            base = np.zeros(model.allowed.size)
-            base[model.pair] = values
-            rest = outcomes.probability * (values - base[model.pair])
-            return base + np.bincount(model.pair, rest, len(base))
-
-        reward = expected(outcomes.reward)
+        reward = _pair_means(model, outcomes.reward)
         squares = outcomes.probability * (outcomes.reward - reward[model.pair]) ** 2
         arrival = node_index(model, outcomes.next_state, outcomes.observation)
         successors = sparse.csr_array(
@@ -79,7 +76,7 @@ class Process:
             action=action,
             reward=reward[pair],
             spread=np.bincount(model.pair, squares)[pair],
-            duration=expected(outcomes.duration)[pair],
+            duration=_pair_means(model, outcomes.duration)[pair],
             successors=successors[pair],
         )
 
@@ -102,6 +99,43 @@ class Process:
             successors=successors,
         )
 
+    def restricted(self, choices: np.ndarray) -> "Process":
+        """Keep these choices, in rising order, and their nodes. They must lead to no other node."""
+        nodes, node = np.unique(self.node[choices], return_inverse=True)
+        return Process(
+            state=self.state[nodes],
+            observation=self.observation[nodes],
+            start=self.start[nodes],
+            node=node,
+            action=self.action[choices],
+            reward=self.reward[choices],
+            spread=self.spread[choices],
+            duration=self.duration[choices],
+            successors=self.successors[choices][:, nodes],
+        )
+
+    def with_stops(self, choices: np.ndarray, nodes: np.ndarray) -> tuple["Process", np.ndarray]:
+        """Keep these choices, and give these nodes a free one more, into a last node that ends all.
+
+        Also return the old index of each choice, which is -1 for the new ones.
+        """
+        n = self.n_nodes
+        node = np.concatenate([self.node[choices], nodes, [n]])
+        order = np.argsort(node, kind="stable")
+        origin = np.append(choices, np.full(len(nodes) + 1, -1))[order]
+        successors = sparse.block_diag([self.successors, sparse.csr_array([[1.0]])], format="csr")
+        return Process(
+            state=np.append(self.state, -1),
+            observation=np.append(self.observation, -1),
+            start=np.append(self.start, 0),
+            node=node[order],
+            action=np.append(self.action, 0)[origin],
+            reward=np.append(self.reward, 0)[origin],
+            spread=np.append(self.spread, 0)[origin],
+            duration=np.ones(len(origin)),
+            successors=successors[origin],
+        ), origin
+
     @property
     def n_nodes(self) -> int:
         return len(self.start)
@@ -115,6 +149,11 @@ class Process:
         """The choice, source node and target node of each entry of `successors`."""
         choice = np.repeat(np.arange(len(self.node)), np.diff(self.successors.indptr))
         return choice, self.node[choice], self.successors.indices.astype(np.intp)
+
+    @cached_property
+    def entering(self) -> sparse.csc_array:
+        """`successors`, stored so as to list the choices that may lead to each node."""
+        return self.successors.tocsc()
 
     @cached_property
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
@@ -163,14 +202,32 @@ class Process:
     ) -> Moments:
         """From how often `choices`, on the last axis, are taken per step and per unit of time."""
         reward = self.reward[choices]
-        step_mean = per_step @ reward
-        squares = self.spread[choices] + (reward - step_mean[..., None]) ** 2
-        return Moments(per_time @ reward, np.einsum("...k,...k", per_time, squares), step_mean)
+        # Measured from the commonest reward, so that a huge constant has no variance at all.
+        excess = reward - reward[per_step.argmax(axis=-1)][..., None]
+        excess -= np.einsum("...k,...k", per_step, excess)[..., None]
+        variance = np.einsum("...k,...k", per_time, self.spread[choices] + excess**2)
+        return Moments(per_time @ reward, variance, per_step @ reward)
 
     def rates(self, chain: Chain, duration: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The visits to each node per step and per unit of time, from the start distribution."""
         per_step = chain.limiting(self.start)
         return per_step, per_step / chain.class_means(duration)[chain.classes]
+
+
+def _pair_means(model: Model, values: np.ndarray) -> np.ndarray:
+    """The mean of a column over each (state, action)'s outcomes, whatever their order and sizes."""
+    probability = model.outcomes.probability
+    first = np.flatnonzero(np.diff(model.pair, prepend=-1))
+    counts, terms = np.diff(first, append=len(values)), probability * values
+    sums = np.add.reduceat(terms, first)
+    cancels = (counts > 2) & (np.add.reduceat(abs(terms), first) > 1e3 * abs(sums))
+    for k in np.flatnonzero(cancels):
+        sums[k] = math.fsum(terms[first[k] : first[k] + counts[k]])
+    # Clipping to the range gives a constant back exactly.
+    low, high = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
+    means = np.zeros(model.allowed.size)
+    means[model.pair[first]] = np.clip(sums / np.add.reduceat(probability, first), low, high)
+    return means
 
 
 def outcome_rates(model: Model, process: Process, choice_rates: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
 from jaxrl_vp.exact.display import episodic_note
 from jaxrl_vp.exact.evaluation import evaluate_chain
 from jaxrl_vp.exact.mean_variance import Point, Search, Weights
-from jaxrl_vp.exact.policy_iteration import Optimum, PolicyIteration
+from jaxrl_vp.exact.policy_iteration import Optimum, RateIteration
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.exact.solutions import DiscountedSolution, Solution
 from jaxrl_vp.model import Model
@@ -64,7 +64,7 @@ def _solve_discounted(model: Model, discount: float) -> DiscountedSolution:
     check_fully_observed(model)
     process = Process.of(model)
     ending = process.discounted(discount)
-    optimum = PolicyIteration(ending).optimise(ending.reward, ending.duration)
+    optimum = RateIteration(ending).optimise(ending.reward, ending.duration)
     policy, q = optimum.policy[:-1], optimum.q[:-1]
     time = optimum.chain.passage.visits(ending.start)[:-1] * process.duration[policy]
     return DiscountedSolution(

@@ -21,11 +21,13 @@ from jaxrl_vp.exact.evaluation import Evaluation, evaluate
 from jaxrl_vp.exact.mean_variance import (
     LEAST_VARIANCE,
     MOST_MEAN,
+    MOST_PROBES,
     RELATIVE_TIE,
     Point,
     Search,
     Weights,
 )
+from jaxrl_vp.exact.policy_iteration import unsettled
 from jaxrl_vp.exact.solutions import PolicyRates, Solution
 from jaxrl_vp.exact.solving import completed_solution
 from jaxrl_vp.model import Model
@@ -100,7 +102,9 @@ def frontier(model: Model) -> Frontier:
     search.check_solvable(LEAST_VARIANCE)
     points = [search.best(MOST_MEAN)]
     ahead = [search.best(LEAST_VARIANCE)]
-    while ahead:
+    for _ in range(MOST_PROBES):
+        if not ahead:
+            break
         bold, careful = points[-1], ahead[-1]
         if not careful.beats(bold, LEAST_VARIANCE):
             ahead.pop()
@@ -109,7 +113,7 @@ def frontier(model: Model) -> Frontier:
             if not points:
                 points.append(ahead.pop())
         else:
-            weights = Weights(_crossing(bold, careful))
+            weights = _tying(bold, careful)
             found = search.best(weights, means=(careful.mean, bold.mean))
             # One end's score may be too large to show a small win, so a middle point needs one.
             wins = found.beats(bold, weights) + found.beats(careful, weights)
@@ -118,6 +122,8 @@ def frontier(model: Model) -> Frontier:
             else:
                 points.append(ahead.pop())
                 _drop_if_never_alone(points)
+    else:
+        raise unsettled("the search for the frontier", MOST_PROBES)
 
     policies = search.process.action[np.array([point.policy for point in points])]
     penalty_from = np.array([0.0, *(_crossing(*pair) for pair in pairwise(points))])
@@ -129,11 +135,17 @@ def _crossing(bold: Point, careful: Point) -> float:
     return (bold.mean - careful.mean) / (bold.variance - careful.variance)
 
 
+def _tying(bold: Point, careful: Point) -> Weights:
+    """The weights at which two policies tie. Neither is above 1, so that nothing overflows."""
+    penalty = _crossing(bold, careful)
+    return Weights(penalty) if penalty <= 1 else Weights(penalty=1.0, mean=1 / penalty)
+
+
 def _drop_if_never_alone(points: list[Point]) -> None:
     """Remove the last point but one if its neighbours match it at every penalty."""
     while len(points) > 2:
         before, point, after = points[-3:]
-        weights = Weights(_crossing(before, after))
+        weights = _tying(before, after)
         if point.beats(before, weights) or point.beats(after, weights):
             return
         del points[-2]

@@ -1,4 +1,4 @@
-"""A cheap, nearly optimal first policy for a large process. It affects speed, never the answer.
+"""Cheap, nearly optimal policies for a large process. They affect speed, never the answer.
 
 Where the process mixes fast, a few sweeps of value iteration find the optimum. Where moves are
 local, a greedy policy has many wells that almost never pass to each other, and policy iteration
@@ -10,12 +10,13 @@ well.
 import numpy as np
 from scipy import sparse
 
-from jaxrl_vp.exact.graphs import route
+from jaxrl_vp.exact.graphs import hops_to, route, strong_components
 from jaxrl_vp.exact.passage import SparseLU, is_narrow
 from jaxrl_vp.exact.process import Process
 
 _SWEEPS = 100
 _STEPS = 60
+_CLEAR_LEAD = 1e-12  # of a sum, by which it must lead another for that not to be rounding
 _DEEP = 1e-4  # the share of value that a state must lack for its well to count as never left
 _DISCOUNT_RATE = 1e-9  # for a transition of the shortest duration
 
@@ -54,6 +55,31 @@ def warm_start(
     if real.all() and routed is not None:
         return np.where(values.max() - values > _DEEP * abs(values).max(), routed, policy)
     return policy
+
+
+def sweep_outward(process: Process, policy: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """Improve a policy node by node, each counting on what the nodes ahead of it have just gained.
+
+    Plain improvement carries a gain back by one transition. This Gauss-Seidel sweep carries it
+    along a whole corridor, and solves an acyclic process outright.
+    """
+    hops = hops_to(process, process.best(merit) > 0)
+    order = np.lexsort((hops, strong_components(process)))
+    successors, merit = process.successors, merit.copy()
+    merit[policy] = 0
+    first, rows = [*process.first_choice.tolist(), len(merit)], successors.indptr.tolist()
+    targets, chances = successors.indices.tolist(), successors.data.tolist()
+    merits, choices, gained = merit.tolist(), policy.tolist(), [0.0] * len(policy)
+    for node in order[np.isfinite(hops[order])].tolist():
+        own, best = choices[node], 0.0
+        for choice in (own, *range(first[node], own), *range(own + 1, first[node + 1])):
+            ahead = 0.0
+            for edge in range(rows[choice], rows[choice + 1]):
+                ahead += chances[edge] * gained[targets[edge]]
+            if (worth := merits[choice] + ahead) > best + _CLEAR_LEAD * ahead:
+                choices[node], best = choice, worth
+        gained[node] = best
+    return np.array(choices)
 
 
 def _sweep(
