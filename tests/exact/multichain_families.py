@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
+from scipy.sparse import csgraph
 
 from jaxrl_vp import Model
 from jaxrl_vp.model.parts import Labels, Outcomes, Start, numbered
@@ -68,24 +69,38 @@ def by_backward_induction(case):
 
 
 def by_value_iteration(case):
-    """What one more step adds tends to the gain. Staying put half the time damps any period."""
+    """Iterate for the gain where a policy can stay, and then for the best place to end up."""
     moves, (n, actions) = case.matrix(), case.reward.shape
+    stays, own = np.ones((n, actions), bool), np.indices(case.ahead.shape)[0]
+    while True:
+        links = np.ones(own[stays].size), (own[stays].ravel(), case.ahead[stays].ravel())
+        part = csgraph.connected_components(sparse.csr_matrix(links, (n, n)), connection="strong")[1]
+        before, stays = stays, stays & (part[case.ahead] == part[own]).all(axis=2)
+        if (before == stays).all():
+            break
 
     def best(by_pair):
         return np.maximum.reduce([by_pair[a::actions] for a in range(actions)])
 
-    values = np.zeros(n)
-    for _ in range(1000):
-        gain = np.zeros(n)
-        for _ in range(100):
-            before, gain = gain, best(case.reward.ravel() + moves @ values) - values
-            values = values + gain / 2
-        drift, rise = abs(gain - before).max(), (best(moves @ gain) - gain).max()
-        if drift + rise < 1e-8:
-            return gain
-        # A slightly better gain takes many steps to outweigh a head start, so skip ahead.
-        values = values + gain * min(0.1 / (drift + 1e-15), 1 / (rise + 1e-15))
-    raise AssertionError("value iteration has not converged")
+    def limit(step, values):
+        for _ in range(10**6):
+            before, values = values, step(values)
+            if abs(values - before).max() < 1e-13:
+                return values
+        raise AssertionError("value iteration has not converged")
+
+    reward, can_stay = np.where(stays, case.reward, -np.inf).ravel(), stays.any(axis=1)
+    anchor = np.unique(part, return_index=True)[1][part]
+
+    def added(values):
+        return np.where(can_stay, best(reward + moves @ values) - values, case.reward.min())
+
+    def relative(values):
+        values = values + added(values) / 2  # half a step, which damps any period
+        return values - values[anchor]
+
+    staying = added(limit(relative, np.zeros(n)))
+    return limit(lambda gain: np.maximum(staying, best(moves @ gain)), staying)
 
 
 def by_linear_program(case):
@@ -98,6 +113,7 @@ def by_linear_program(case):
         A_ub=sparse.block_array([[drift, None], [-own, drift]]),
         b_ub=np.append(np.zeros(n * actions), -case.reward),
         bounds=(None, None),
+        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     )
     assert program.success, program.message
     return program.x[:n]

@@ -149,7 +149,7 @@ def test_a_small_choice_inside_one_of_two_far_apart_wells():
     [
         ({"penalty": -1}, "penalty must be at least 0"),
         ({"penalty": np.nan}, "penalty must be finite"),
-        ({"discount": 1}, "discount must be at least 0 and below 1"),
+        ({"discount": 1.1}, "discount must be at least 0 and at most 1"),
         ({"discount": 0.5, "penalty": 1}, "not both"),
         ({"penalty": 1e300}, "overflows"),
     ],

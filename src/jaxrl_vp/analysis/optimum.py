@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from jaxrl_vp import exact
 from jaxrl_vp.analysis.visits import is_often, long_run_shares, often_visited
 from jaxrl_vp.errors import ModelError
-from jaxrl_vp.exact.graphs import separate_nodes
+from jaxrl_vp.exact.graphs import end_components
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.sparse import reachable
@@ -108,7 +108,7 @@ class Optimum:
         # States that are out of reach do not matter here, so they are led into the rest.
         after = np.where(within_reach[greedy.state], greedy.next_state, states.argmax())
         joined = replace(model, outcomes=greedy._replace(next_state=after, observation=after))
-        if separate_nodes(Process.of(joined)) is not None:
+        if end_components(Process.of(joined)).n_parts > 1:
             return np.zeros_like(model.allowed)
         is_apart = ~reachable(states, greedy.next_state, greedy.state)
         is_unique = model.allowed & ~is_apart[:, None]

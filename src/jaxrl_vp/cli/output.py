@@ -12,6 +12,7 @@ from jaxrl_vp.text import printable
 # The library's messages name Python's arguments. These are the same things as options.
 _AS_OPTIONS: dict[str, Any] = {
     r"Solve (?=model\.)": "Solve with ",
+    r"\bdiscount=1\b": "--discount 1",
     r"(?:model\.)?fully_observed\(\)": "--fully-observed",
     r"(?:model\.)?with_restart\(\)": "--restart",
     r"""\bcolumns=\{(['"])(.*?)\1: '(\w+)'\}""": r"--column \1\2=\3\1",

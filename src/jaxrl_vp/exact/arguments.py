@@ -33,11 +33,13 @@ def check_fully_observed(model: Model) -> None:
         )
 
 
-def checked_objective(model: Any, penalty: Any, discount: Any) -> tuple[float, float | None]:
+def checked_objective(model: Any, penalty: Any, discount: Any, *, allows_total: bool = False) -> tuple[float, float | None]:
     check_model(model)
     penalty = check_penalty(penalty)
     if discount is not None and penalty:
         raise InputError("give a penalty or a discount, not both: the variance is a long-run rate")
+    if discount is not None and allows_total:
+        return penalty, check_number("discount", discount, at_least=0, at_most=1)
     return penalty, None if discount is None else check_discount(discount)
 
 

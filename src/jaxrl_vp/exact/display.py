@@ -53,16 +53,6 @@ def frame(**columns: Any) -> "pd.DataFrame":
     return pd.DataFrame(columns)
 
 
-def episodic_note(model: Model) -> str | None:
-    if not model.is_episodic:
-        return None
-    return (
-        "This model is episodic: once an episode has ended it earns nothing, so its long-run rates "
-        "say nothing of the episodes. Solve model.with_restart(), which starts a new episode when "
-        "one ends, or give a discount."
-    )
-
-
 def policy_labels(model: Model, policies: np.ndarray) -> list[str]:
     """Write each deterministic policy as the list of its actions."""
     return [", ".join(row) for row in np.array(model.labels.actions, object)[policies]]

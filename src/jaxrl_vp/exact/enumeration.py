@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxrl_vp.errors import ModelError, check_penalty
 from jaxrl_vp.exact.arguments import check_model
-from jaxrl_vp.exact.display import Tabular, episodic_note, frame, policy_labels
+from jaxrl_vp.exact.display import Tabular, frame, policy_labels
 from jaxrl_vp.exact.evaluation import long_run
+from jaxrl_vp.exact.notes import long_run_note
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.model import Model
 
@@ -77,4 +78,5 @@ def enumerate_policies(model: Model, penalty: float = 0.0) -> Enumeration:
         return 1.0 * (policies[batch, :, None] == np.arange(model.n_actions))
 
     mean, variance, _ = long_run(model, Process.of(model), len(policies), tables)
-    return Enumeration(model, penalty, policies, mean, variance, episodic_note(model))
+    note = long_run_note(model, policies[(mean - penalty * variance).argmax()], "The best policy")
+    return Enumeration(model, penalty, policies, mean, variance, note)

@@ -22,6 +22,8 @@ from jaxrl_vp.exact.lumping import lump_observations
 from jaxrl_vp.exact.policy_tables import policy_table
 from jaxrl_vp.exact.process import Process, node_contents, node_index, outcome_rates
 from jaxrl_vp.exact.small_chains import long_run_rates
+from jaxrl_vp.exact.totals import chain_totals, start_total
+from jaxrl_vp.errors import ModelError
 from jaxrl_vp.model import Model
 
 _BATCHED_NODES = 100  # beyond this, one chain at a time is quicker
@@ -66,11 +68,16 @@ def evaluate(
     """Score a memoryless policy, or a batch of them, in an MDP, SMDP or POMDP.
 
     Args:
+        model: any finite model.
         policy: action indices (O,), probabilities (..., O, A) or a dict of labels.
         penalty: the price of a unit of variance (the papers' theta).
-        discount: gives discounted values instead, with one factor for each transition.
+        discount: gives discounted values instead, with one factor for each transition. At 1
+            they are expected totals, which are infinite where the rewards never end.
+
+    Returns:
+        The long-run rates or, with a discount, the values, with the policy's leading axes.
     """
-    penalty, discount = checked_objective(model, penalty, discount)
+    penalty, discount = checked_objective(model, penalty, discount, allows_total=True)
     table = policy_table(policy, model.allowed_by_observation, model.labels)
     tables, which = _distinct(table)
     occurs = np.isin(np.arange(model.n_states), node_contents(model)[0])
@@ -78,7 +85,10 @@ def evaluate(
         model, tables = lumped.model, lumped.averaged(tables)
     process = Process.of(model)
     if discount is not None:
-        values, start_value = _discounted(model, process, tables, discount)
+        by_node = _totals(model, process, tables) if discount == 1 else _discounted(process, tables, discount)
+        averaging = _to_states(model, process) * _observation_chances(model, process)
+        averaging.eliminate_zeros()
+        values, start_value = (averaging @ by_node.T).T, start_total(process.start, by_node)
         return DiscountedEvaluation(np.where(occurs, values, np.nan)[which], start_value[which])
 
     def total_variances() -> Any:
@@ -125,14 +135,25 @@ def long_run(
     return mean, variance, share
 
 
-def _discounted(
-    model: Model, process: Process, tables: np.ndarray, discount: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _totals(model: Model, process: Process, tables: np.ndarray) -> np.ndarray:
+    totals = np.empty((len(tables), process.n_nodes))
+    for k, table in enumerate(tables):
+        weights = table[process.cells]
+        reward = process.by_node(weights * process.reward)
+        totals[k] = chain_totals(process.mixed_chain(weights), reward)
+    if np.isnan(start_total(process.start, totals)).any():
+        raise ModelError(
+            f"in model {model.name!r} the policy has no expected total: it may never finish, with "
+            "both gains and losses that are unbounded. Give a discount below 1"
+        )
+    return totals
+
+
+def _discounted(process: Process, tables: np.ndarray, discount: float) -> np.ndarray:
     n, ending = process.n_nodes, process.discounted(discount)
     # A dense solve loses log10(1 / (1 - discount)) digits, which the chain's own solver keeps.
     mixer = _mixer(process) if discount <= 1 - 1e-5 else None
-    averaging = _to_states(model, process) * _observation_chances(model, process)
-    values, start_value = np.empty((len(tables), model.n_states)), np.empty(len(tables))
+    values = np.empty((len(tables), n))
     for batch in _batches(process, len(tables)):
         weights = _weights(process, tables[batch])
         reward = process.by_node(weights * process.reward[:, None]).T
@@ -145,12 +166,13 @@ def _discounted(
             residual = np.array([bias.residual for bias in biases])
         else:
             system = np.eye(n) - discount * (mixer @ weights).T.reshape(-1, n, n)
-            solved = np.linalg.solve(system, reward[..., None])[..., 0]
+            # The transpose needs no pivoting, which would mix a huge reward into other states.
+            solved = np.einsum("bji,bj->bi", np.linalg.inv(system.mT), reward)
             residual = np.einsum("bij,bj->bi", system, solved) - reward
         if not abs(residual).max() <= TOLERANCE * abs(reward).max():
             raise too_nearly_reducible("the discounted values")
-        values[batch], start_value[batch] = solved @ averaging.T, solved @ process.start
-    return values, start_value
+        values[batch] = solved
+    return values
 
 
 def _observation_chances(model: Model, process: Process) -> np.ndarray:

@@ -66,11 +66,13 @@ def hops_to(process: Process, goal: np.ndarray, usable: np.ndarray | None = None
     return csgraph.dijkstra(backwards, indices=ends, unweighted=True, min_only=True)
 
 
-def route(process: Process, policy: np.ndarray, goal: np.ndarray) -> np.ndarray:
+def route(process: Process, policy: np.ndarray, goal: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray:
     """Keep `policy` on the nodes where `goal` is true, and lead there from every node that can."""
     _, source, target = process.edges
-    hops = np.minimum(hops_to(process, goal), process.n_nodes)
+    hops = np.minimum(hops_to(process, goal, usable), process.n_nodes)
     can_near = process.expected(hops[target] < hops[source]) > 0
+    if usable is not None:
+        can_near &= usable
     nearest = process.greedy(np.where(can_near, -process.expected(hops[target]), -np.inf))
     return np.where(can_near[nearest], nearest, policy)
 

@@ -109,9 +109,7 @@ class Optimiser:
         goal = chosen[merged.group] < 0
         policy[process.node[exits]], goal[process.node[exits]] = exits, True
         if not goal.all():
-            choices, nodes = np.flatnonzero(inside), np.flatnonzero(part >= 0)
-            routed = choices[route(self._inner, self._inner.first_choice, goal[nodes])]
-            policy[nodes] = np.where(goal[nodes], policy[nodes], routed)
+            policy = route(process, policy, goal, inside)
         return _Destinations(policy, found)
 
     def _falls(self, best: _Destinations, tie: float) -> np.ndarray:
@@ -141,10 +139,6 @@ class Optimiser:
             weight = 2 * (lead[lower] / fall[lower]).max(initial=0)
             q = (found.bias.values + weight * found.gain)[process.node] + (lead - weight * fall)
         return found._replace(policy=policy, q=q if np.isfinite(q).all() else q * np.nan)
-
-    @cached_property
-    def _inner(self) -> Process:
-        return self.process.restricted(np.flatnonzero(self.components.inside))
 
     @cached_property
     def _within(self) -> list[tuple[np.ndarray, RateIteration]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxrl_vp.exact.display import Tabular, frame, json_safe
 from jaxrl_vp.exact.evaluation import Evaluation
+from jaxrl_vp.exact.totals import start_total
 from jaxrl_vp.model import Model
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Solution(PolicyRates):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DiscountedSolution(_Policy):
-    """A policy with the best discounted value from every state."""
+    """A policy with the best discounted value from every state; at 1, the best expected total."""
 
     discount: float
     values: np.ndarray
@@ -96,7 +97,7 @@ class DiscountedSolution(_Policy):
 
     @property
     def start_value(self) -> float:
-        return float(self.model.start @ self.values)
+        return float(start_total(self.model.start, self.values))
 
     def heading(self) -> str:
         amounts = self.listed(start_value=self.start_value)

@@ -5,13 +5,19 @@ from typing import overload
 import numpy as np
 
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
-from jaxrl_vp.exact.display import episodic_note
+from jaxrl_vp.exact.notes import joined, long_run_note, unfinished_note
+from jaxrl_vp.exact.totals import best_totals
 from jaxrl_vp.exact.evaluation import evaluate_chain
 from jaxrl_vp.exact.mean_variance import Point, Search, Weights
 from jaxrl_vp.exact.policy_iteration import Optimum, RateIteration
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.exact.solutions import DiscountedSolution, Solution
 from jaxrl_vp.model import Model
+
+_NO_Q = (
+    "The Q-values are NaN: other optimal policies take so long to settle that floats cannot hold "
+    "their relative values. The policy and its rates are exact."
+)
 
 
 @overload
@@ -24,15 +30,22 @@ def solve(
     """Return a globally optimal deterministic policy of an MDP or SMDP.
 
     Args:
+        model: a fully observed model.
         penalty: maximise mean - penalty * variance per unit of time, from the start distribution
             (the papers' theta). At 0 that is the average reward.
-        discount: maximise the discounted value instead, with one factor for each transition.
+        discount: maximise the discounted value instead, with one factor for each transition. At
+            1 that is the expected total of an episode.
+
+    Returns:
+        The policy with its rates or, with a discount, its values.
 
     Raises:
-        ModelError: the model is partially observed, or a penalty is asked of an SMDP that is not
-            weakly communicating.
+        ModelError: the model is partially observed, a penalty is asked of an SMDP that is not
+            weakly communicating, or the total at a discount of 1 is unbounded.
     """
-    penalty, discount = checked_objective(model, penalty, discount)
+    penalty, discount = checked_objective(model, penalty, discount, allows_total=True)
+    if discount == 1:
+        return _solve_total(model)
     if discount is not None:
         return _solve_discounted(model, discount)
     search, weights = Search(model), Weights(penalty)
@@ -51,7 +64,8 @@ def as_solution(search: Search, optimum: Optimum, penalty: float) -> Solution:
     model = search.model
     policy, q = search.process.action[optimum.policy], q_table(model, optimum.q)
     evaluation = evaluate_chain(model, optimum.policy, optimum.chain, penalty)
-    return Solution(model, policy, episodic_note(model), evaluation, penalty, q)
+    note = joined(long_run_note(model, policy), _NO_Q if np.isnan(optimum.q).all() else None)
+    return Solution(model, policy, note, evaluation, penalty, q)
 
 
 def q_table(model: Model, by_choice: np.ndarray) -> np.ndarray:
@@ -75,4 +89,23 @@ def _solve_discounted(model: Model, discount: float) -> DiscountedSolution:
         discount=discount,
         values=q[policy],
         time_share=time / time.sum(),
+    )
+
+
+def _solve_total(model: Model) -> DiscountedSolution:
+    check_fully_observed(model)
+    process = Process.of(model)
+    policy, values, visits = best_totals(model)
+    actions, time = process.action[policy], visits * process.duration[policy]
+    q = process.reward + process.successors @ values
+    q[policy] = values
+    note = unfinished_note(model, actions, model.allowed & model.terminal[:, None])
+    return DiscountedSolution(
+        model,
+        policy=actions,
+        q=q_table(model, q),
+        note=note and f"{note} That is free, and no way to finish has as good a total.",
+        discount=1.0,
+        values=values,
+        time_share=time / (time.sum() or 1),
     )

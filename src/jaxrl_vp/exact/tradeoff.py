@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxrl_vp.errors import check_number, check_penalty
 from jaxrl_vp.exact.arguments import check_fully_observed
-from jaxrl_vp.exact.display import Tabular, episodic_note, frame, json_safe, policy_labels
+from jaxrl_vp.exact.display import Tabular, frame, json_safe, policy_labels
 from jaxrl_vp.exact.enumeration import can_enumerate, enumerate_policies
 from jaxrl_vp.exact.evaluation import Evaluation, evaluate
 from jaxrl_vp.exact.mean_variance import (
@@ -27,6 +27,7 @@ from jaxrl_vp.exact.mean_variance import (
     Search,
     Weights,
 )
+from jaxrl_vp.exact.notes import joined, long_run_note
 from jaxrl_vp.exact.policy_iteration import unsettled
 from jaxrl_vp.exact.solutions import PolicyRates, Solution
 from jaxrl_vp.exact.solving import completed_solution
@@ -128,7 +129,8 @@ def frontier(model: Model) -> Frontier:
     policies = search.process.action[np.array([point.policy for point in points])]
     penalty_from = np.array([0.0, *(_crossing(*pair) for pair in pairwise(points))])
     tables = policies[..., None] == np.arange(model.n_actions)
-    return Frontier(model, policies, penalty_from, episodic_note(model), evaluate(model, tables))
+    note = long_run_note(model, policies, "A policy of this frontier")
+    return Frontier(model, policies, penalty_from, note, evaluate(model, tables))
 
 
 def _crossing(bold: Point, careful: Point) -> float:
@@ -185,7 +187,7 @@ def least_risk(model: Model, max_loss: float) -> LeastRisk:
     safest = within & (variance <= variance[within].min() * (1 + 4 * RELATIVE_TIE))
     k = np.where(safest, mean, -np.inf).argmax()
 
-    bound, notes = variance[k], [options.note]
+    bound, notes = variance[k], [long_run_note(model, options.policies[k])]
     if not is_exhaustive:
         bound = min(np.interp(best_mean - max_loss, mean[::-1], variance[::-1]), bound)
     if bound < variance[k]:
@@ -196,7 +198,7 @@ def least_risk(model: Model, max_loss: float) -> LeastRisk:
     return LeastRisk(
         model,
         policy=options.policies[k],
-        note=" ".join(filter(None, notes)) or None,
+        note=joined(*notes),
         evaluation=evaluate(model, options.policies[k]),
         max_loss=max_loss,
         loss=float(best_mean - mean[k]),

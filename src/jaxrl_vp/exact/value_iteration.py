@@ -1,7 +1,7 @@
 """Q-value iteration: the papers' own reference, and a check that shares no step with `solve`.
 
-With a discount, each sweep sets Q to r + discount P max Q. For average reward it takes the step
-(r + P max Q - Q) / t times half the shortest duration, which also damps periods, and takes away a
+With a discount, each sweep sets Q to r + discount P max Q. For average reward it moves each value
+V by max (r + P V - V) / t times half the shortest duration, which also damps periods, and takes away a
 constant. The least and the largest of those rates bound the optimal gain.
 """
 
@@ -34,8 +34,8 @@ def q_value_iteration(
     """Iterate on Q-values, for discounted reward or, with no discount, for average reward.
 
     Args:
-        tolerance: the error at which to stop, as a share of the largest Q-value with a discount,
-            and of the largest reward per unit of time without one.
+        tolerance: the error at which to stop, as a share of a typical state's value with a
+            discount, and of its best reward per unit of time without one.
         max_sweeps: it raises if it has not converged by then.
     """
     _, discount = checked_objective(model, 0.0, discount)
@@ -43,17 +43,20 @@ def q_value_iteration(
     tolerance = check_number("tolerance", tolerance, above=0)
     process = Process.of(model)
     reward, duration = process.reward, process.duration
-    q, mean = np.zeros(len(reward)), None
+    values, mean = np.zeros(process.n_nodes), None
     for sweep in range(1, check_count("max_sweeps", max_sweeps) + 1):
-        ahead = process.successors @ process.best(q)
+        ahead = process.successors @ values
         if discount is None:
-            rate = (reward + ahead - q) / duration
+            rate = process.best((reward + ahead - values[process.node]) / duration)
             mean, error = float(rate.max() + rate.min()) / 2, np.ptp(rate) / 2
-            q += duration.min() / 2 * (rate - mean)
-            scale = abs(reward / duration).max()
+            q = reward - mean * duration + ahead
+            values += duration.min() / 2 * (rate - mean)
+            scale = max(_typical(process.best(reward / duration)), abs(mean))
         else:
-            previous, q = q, reward + discount * ahead
-            error, scale = abs(q - previous).max() * discount / (1 - discount), abs(q).max()
+            q = reward + discount * ahead
+            previous, values = values, process.best(q)
+            error = abs(values - previous).max() * discount / (1 - discount)
+            scale = _typical(values)
         if error <= tolerance * scale:
             policy = process.action[process.greedy(q)]
             return IteratedQ(policy, q_table(model, q), mean, float(error), sweep)
@@ -62,3 +65,9 @@ def q_value_iteration(
         f"Q-value iteration is still off by up to {error:.3g} after {sweep:,} sweeps: "
         f"{'the model ' + cause if discount is None else 'the discount is close to 1'}. Use solve"
     )
+
+
+def _typical(amounts: np.ndarray) -> float:
+    """The median size of those that are not 0. Unlike the largest, no huge cost inflates it."""
+    sizes = np.sort(abs(amounts[amounts != 0]))
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 0.0

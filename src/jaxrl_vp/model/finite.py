@@ -33,6 +33,7 @@ class Model:
     discount: float | None = None  # the one that a file suggests; nothing applies it unasked
     costs: bool = False  # rewards are negated costs, and answers are shown as costs
     left_out: tuple[str, ...] = ()  # what its source held and it does not, in words
+    restarting_pairs: tuple[int, ...] = ()  # after `with_restart`, those that may end an episode
 
     def __post_init__(self) -> None:
         labels = Labels(*(tuple(map(str, names)) for names in self.labels))
@@ -44,6 +45,7 @@ class Model:
         for column in (*outcomes, *first):
             column.setflags(write=False)
         vars(self).update(outcomes=outcomes, first=first, labels=labels)
+        vars(self).update(restarting_pairs=tuple(self.restarting_pairs))
         if not self.allowed.all():
             self._check_observations_tell_what_is_allowed()
 
@@ -265,7 +267,8 @@ class Model:
         Terminal states keep their indices, so policies carry over, but are no longer visited.
         """
         outcomes, first = episodes.restarted(self.outcomes, self.first, self.terminal)
-        return replace(self, outcomes=outcomes, first=first)
+        pairs = np.unique(self.pair[self.terminal[self.outcomes.next_state]])
+        return replace(self, outcomes=outcomes, first=first, restarting_pairs=tuple(pairs.tolist()))
 
     def with_reward(self, value: float, state: Any, action: Any, next_state: Any = None) -> "Model":
         """Return a copy in which an action, or only its step to `next_state`, pays `value`."""
@@ -306,6 +309,8 @@ class Model:
     def to_columns(self) -> dict[str, np.ndarray]:
         """Return the whole model as named arrays. `from_columns` reads them back exactly."""
         about = {"name": self.name, "discount": self.discount, "costs": self.costs}
+        if self.restarting_pairs:
+            about["restarting_pairs"] = self.restarting_pairs
         return {
             **self.outcomes._asdict(),
             **{f"start_{name}": column for name, column in self.first._asdict().items()},
