@@ -74,7 +74,9 @@ def by_value_iteration(case):
     stays, own = np.ones((n, actions), bool), np.indices(case.ahead.shape)[0]
     while True:
         links = np.ones(own[stays].size), (own[stays].ravel(), case.ahead[stays].ravel())
-        part = csgraph.connected_components(sparse.csr_matrix(links, (n, n)), connection="strong")[1]
+        part = csgraph.connected_components(sparse.csr_matrix(links, (n, n)), connection="strong")[
+            1
+        ]
         before, stays = stays, stays & (part[case.ahead] == part[own]).all(axis=2)
         if (before == stays).all():
             break

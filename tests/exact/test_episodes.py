@@ -27,7 +27,9 @@ def test_the_total_of_an_errand():
     assert "start cost 4" in str(solution)
     np.testing.assert_array_equal(solution.q[0], [-5, -4])
     np.testing.assert_array_equal(solution.time_share, [0.5, 0.5, 0])
-    both = exact.evaluate(waiting(1), [[[0.5, 0.5], *[[0, 1]] * 2], [[1, 0], *[[0, 1]] * 2]], discount=1)
+    both = exact.evaluate(
+        waiting(1), [[[0.5, 0.5], *[[0, 1]] * 2], [[1, 0], *[[0, 1]] * 2]], discount=1
+    )
     np.testing.assert_array_equal(both.values, [[-5, -2, 0], [-np.inf, -2, 0]])
     np.testing.assert_array_equal(both.start_value, [-5, -np.inf])
 
@@ -117,6 +119,8 @@ def test_a_restarted_optimum_that_never_finishes_says_so(tmp_path):
 
 def test_a_restarted_optimum_that_finishes_only_until_it_finds_a_loop():
     model = errand(
-        ("home", "roam", "shop", 0.9, 9), ("home", "roam", "park", 0.1, 9), ("park", "sit", "park", 1, 1)
+        ("home", "roam", "shop", 0.9, 9),
+        ("home", "roam", "park", 0.1, 9),
+        ("park", "sit", "park", 1, 1),
     )
     assert "once it reaches state 'park'" in exact.solve(model.with_restart()).note

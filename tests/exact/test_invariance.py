@@ -28,7 +28,11 @@ def with_forbidden_action(arrays, cost, seed):
 
 @pytest.mark.parametrize("cost", HUGE)
 def test_a_forbidden_action_hides_no_safe_policy(cost):
-    rows = [("a", "go", "a", 8 / 15, -7), ("a", "go", "b", 7 / 15, 11), ("a", "never", "a", 1, -cost)]
+    rows = [
+        ("a", "go", "a", 8 / 15, -7),
+        ("a", "go", "b", 7 / 15, 11),
+        ("a", "never", "a", 1, -cost),
+    ]
     model = from_rows([*rows, ("b", "back", "a", 1, 4), ("b", "stay", "b", 1, -6)]).with_start("a")
     assert exact.solve(model, penalty=0.25).score == pytest.approx(-6)
     assert exact.frontier(model).at(0.25).score == pytest.approx(-6)

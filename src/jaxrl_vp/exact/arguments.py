@@ -33,7 +33,9 @@ def check_fully_observed(model: Model) -> None:
         )
 
 
-def checked_objective(model: Any, penalty: Any, discount: Any, *, allows_total: bool = False) -> tuple[float, float | None]:
+def checked_objective(
+    model: Any, penalty: Any, discount: Any, *, allows_total: bool = False
+) -> tuple[float, float | None]:
     check_model(model)
     penalty = check_penalty(penalty)
     if discount is not None and penalty:

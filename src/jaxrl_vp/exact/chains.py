@@ -65,6 +65,17 @@ def differences(terms: list[np.ndarray], source: np.ndarray, target: np.ndarray)
     return np.sum([term[target] - term[source] for term in terms], axis=0)
 
 
+def _snapped(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Move each value that is within rounding of one of the levels onto it.
+
+    Where many states are all but sure of the same outcome, a first estimate is then exactly flat,
+    and its correction keeps the digits of even a chance of 1e-100 of another.
+    """
+    levels = np.unique(levels)
+    nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
+    return np.where(abs(values - nearest) <= 1e-10 * abs(nearest), nearest, values)
+
+
 class Chain:
     """A Markov chain, analysed on demand. Every move must have a probability above 0."""
 
@@ -138,11 +149,18 @@ class Chain:
 
     def _refined_bias(self, reward: np.ndarray, duration: np.ndarray) -> tuple[Bias, float]:
         """Return a bias and its largest residual, relative to that state's other terms."""
-        gain = self.gain(reward, duration)
+        class_gains = self.class_means(reward) / self.class_means(duration)
+        gain = self.from_classes(class_gains)
+        if self.n_classes > 1:  # an error here is paid again at each step of a passage
+            gain = _snapped(gain, class_gains)
+            steps = differences([gain], self.moves.source, self.moves.target)
+            gain += self.passage.totals(self.moves.expected(steps))
         excess = reward - gain * duration
         best, error = Bias(gain, [], excess), np.inf
         while error > 1e-14 and len(best.terms) < 3:
             term = self.passage.totals(best.residual)
+            if not best.terms and not gain.any():
+                term = _snapped(term, reward)
             if self.n_classes > 1:
                 term -= self.from_classes(self.class_means(term))
             steps = differences([*best.terms, term], self.moves.source, self.moves.target)

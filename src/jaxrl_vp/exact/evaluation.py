@@ -16,6 +16,7 @@ from typing import Any, overload
 import numpy as np
 from scipy import sparse
 
+from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.arguments import checked_objective
 from jaxrl_vp.exact.chains import TOLERANCE, Chain, too_nearly_reducible
 from jaxrl_vp.exact.lumping import lump_observations
@@ -23,7 +24,6 @@ from jaxrl_vp.exact.policy_tables import policy_table
 from jaxrl_vp.exact.process import Process, node_contents, node_index, outcome_rates
 from jaxrl_vp.exact.small_chains import long_run_rates
 from jaxrl_vp.exact.totals import chain_totals, start_total
-from jaxrl_vp.errors import ModelError
 from jaxrl_vp.model import Model
 
 _BATCHED_NODES = 100  # beyond this, one chain at a time is quicker
@@ -85,7 +85,11 @@ def evaluate(
         model, tables = lumped.model, lumped.averaged(tables)
     process = Process.of(model)
     if discount is not None:
-        by_node = _totals(model, process, tables) if discount == 1 else _discounted(process, tables, discount)
+        by_node = (
+            _totals(model, process, tables)
+            if discount == 1
+            else _discounted(process, tables, discount)
+        )
         averaging = _to_states(model, process) * _observation_chances(model, process)
         averaging.eliminate_zeros()
         values, start_value = (averaging @ by_node.T).T, start_total(process.start, by_node)

@@ -35,7 +35,7 @@ def end_components(process: Process, usable: np.ndarray | None = None) -> EndCom
         leaves = moving & (process.expected(component[source] != component[target]) > 0)
         if not leaves.any():
             break
-        moving = _without_dead_ends(process, moving, leaves)
+        moving = without_dead_ends(process, moving, leaves)
     inside = moving | (usable & ~moves)
     holds = np.bincount(component[process.node[inside]], minlength=component.max() + 1) > 0
     return EndComponents(np.where(holds, np.cumsum(holds) - 1, -1)[component], inside)
@@ -49,7 +49,7 @@ def sure_choices(process: Process, usable: np.ndarray, goal: np.ndarray) -> np.n
         risky = usable & (is_lost[process.node] | (process.expected(is_lost[target]) > 0))
         if not risky.any():
             break
-        usable = _without_dead_ends(process, usable, risky)
+        usable = without_dead_ends(process, usable, risky)
     return usable
 
 
@@ -66,7 +66,9 @@ def hops_to(process: Process, goal: np.ndarray, usable: np.ndarray | None = None
     return csgraph.dijkstra(backwards, indices=ends, unweighted=True, min_only=True)
 
 
-def route(process: Process, policy: np.ndarray, goal: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray:
+def route(
+    process: Process, policy: np.ndarray, goal: np.ndarray, usable: np.ndarray | None = None
+) -> np.ndarray:
     """Keep `policy` on the nodes where `goal` is true, and lead there from every node that can."""
     _, source, target = process.edges
     hops = np.minimum(hops_to(process, goal, usable), process.n_nodes)
@@ -85,7 +87,7 @@ def _graph(process: Process, usable: np.ndarray | None) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(source)), ends), (process.n_nodes,) * 2)
 
 
-def _without_dead_ends(process: Process, usable: np.ndarray, struck: np.ndarray) -> np.ndarray:
+def without_dead_ends(process: Process, usable: np.ndarray, struck: np.ndarray) -> np.ndarray:
     """Strike out these choices, and then each one that may lead to a node that has lost its last."""
     usable = usable & ~struck
     left = np.bincount(process.node[usable], minlength=process.n_nodes)

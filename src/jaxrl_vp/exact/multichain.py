@@ -19,17 +19,21 @@ from scipy import sparse
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.chains import TOLERANCE, Chain, differences
 from jaxrl_vp.exact.elimination import LEAK
-from jaxrl_vp.exact.graphs import EndComponents, end_components, route
+from jaxrl_vp.exact.graphs import EndComponents, end_components, route, without_dead_ends
 from jaxrl_vp.exact.policy_iteration import (
     ROUNDING,
+    TINY,
+    BiasIteration,
     Optimum,
     RateIteration,
     TotalIteration,
     advantages,
 )
-from jaxrl_vp.exact.process import Process
+from jaxrl_vp.exact.process import Process, typical_size
 
 _LARGE_PART = 100  # nodes; smaller components are solved side by side
+_HUGE = 1e6  # times a typical reward
+_MOST_WEIGHT = 1e6  # transitions' worth of gain in a Q-value: more would swamp the bias
 _SAME_GAIN = 64 * ROUNDING
 
 
@@ -47,6 +51,7 @@ class Optimiser:
         self.process = process
         self.components = end_components(process)
         self.whole = RateIteration(process)  # whose answers hold if there is one component
+        self._frugal: tuple[np.ndarray, Optimiser] | None = None
         self._last_merged: np.ndarray | None = None
 
     def chain(self, policy: np.ndarray) -> Chain:
@@ -56,6 +61,7 @@ class Optimiser:
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None = None
     ) -> np.ndarray:
         """Return a policy with the best gain from every node. A `policy` near it saves work."""
+        policy = self._avoiding_huge_costs(reward, duration, policy)
         if self.components.n_parts == 1:
             return self.whole.optimise(reward, duration, policy).policy
         return self._destinations(reward, duration, policy).policy
@@ -64,6 +70,7 @@ class Optimiser:
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None = None
     ) -> Optimum:
         """The same with its Q-values. They are NaN if floats cannot hold them."""
+        policy = self._avoiding_huge_costs(reward, duration, policy)
         if self.components.n_parts == 1:
             return self.whole.optimise(reward, duration, policy)
         best = self._destinations(reward, duration, policy)
@@ -81,6 +88,32 @@ class Optimiser:
         q = np.full(len(reward), np.nan)
         return Optimum(best.policy, self.chain(best.policy), gain, q, best.merged.bias)
 
+    def _avoiding_huge_costs(
+        self, reward: np.ndarray, duration: np.ndarray, near: np.ndarray | None
+    ) -> np.ndarray | None:
+        """A first policy: the best of those that pay no huge cost, if there are such costs.
+
+        A policy that pays one is improved by putting it off, into wells that floats cannot resolve.
+        """
+        process = self.process
+        if process.n_nodes <= TINY:
+            return near
+        is_huge = reward < -_HUGE * (typical_size(process.best(reward)) or np.inf)
+        if not is_huge.any():
+            return near
+        usable = without_dead_ends(process, np.ones(len(reward), bool), is_huge)
+        choices, nodes = np.flatnonzero(usable), np.flatnonzero(process.best(usable))
+        if not len(choices):
+            return near
+        if self._frugal is None or not np.array_equal(self._frugal[0], choices):
+            self._frugal = choices, Optimiser(process.restricted(choices))
+        first = _among(choices, None if near is None else near[nodes], self._frugal[1].process)
+        policy = process.greedy(reward)
+        policy[nodes] = choices[
+            self._frugal[1].best_policy(reward[choices], duration[choices], first)
+        ]
+        return policy
+
     def _destinations(
         self, reward: np.ndarray, duration: np.ndarray, near: np.ndarray | None
     ) -> _Destinations:
@@ -88,9 +121,8 @@ class Optimiser:
         policy = process.first_choice.copy()
         gains, sizes = np.empty((2, self.components.n_parts))
         for choices, iteration in self._within:
-            nodes, first = np.unique(process.node[choices]), None
-            if near is not None and inside[near[nodes]].all():
-                first = np.searchsorted(choices, near[nodes])
+            nodes = np.unique(process.node[choices])
+            first = _among(choices, None if near is None else near[nodes], iteration.process)
             found = iteration.optimise(reward[choices], duration[choices], first)
             policy[nodes] = own = choices[found.policy]
             stays = found.chain.recurrent
@@ -128,17 +160,18 @@ class Optimiser:
         self, policy: np.ndarray, fall: np.ndarray, reward: np.ndarray, duration: np.ndarray
     ) -> Optimum:
         process, keeps = self.process, np.flatnonzero(fall == 0)
-        found = TotalIteration(process.restricted(keeps)).optimise(
+        found = BiasIteration(process.restricted(keeps)).optimise(
             reward[keeps], duration[keeps], np.searchsorted(keeps, policy)
         )
         policy, lower = keeps[found.policy], fall > 0
         lead = advantages(process, found.bias, reward, duration).lead
         lead[policy] = 0
         # The bias is free up to a multiple of the gain. Add enough to rank the falls last.
-        with np.errstate(over="ignore", invalid="ignore"):
-            weight = 2 * (lead[lower] / fall[lower]).max(initial=0)
-            q = (found.bias.values + weight * found.gain)[process.node] + (lead - weight * fall)
-        return found._replace(policy=policy, q=q if np.isfinite(q).all() else q * np.nan)
+        is_enough = lower & (lead < _MOST_WEIGHT * duration * fall)
+        weight = 2 * (np.maximum(lead[is_enough], 0) / fall[is_enough]).max(initial=0)
+        lead = np.where(lower, -abs(lead - weight * fall), lead)
+        q = (found.bias.values + weight * found.gain)[process.node] + lead
+        return found._replace(policy=policy, q=q)
 
     @cached_property
     def _within(self) -> list[tuple[np.ndarray, RateIteration]]:
@@ -177,6 +210,17 @@ def _merge(process: Process, components: EndComponents) -> _Merged:
     merged = replace(merged, node=group[process.node], successors=onward)
     stopping, origin = merged.with_stops(np.flatnonzero(~inside), np.arange(components.n_parts))
     return _Merged(group, origin, TotalIteration(stopping))
+
+
+def _among(
+    choices: np.ndarray, policy: np.ndarray | None, restricted: Process
+) -> np.ndarray | None:
+    """Return a policy as one of the process restricted to these choices, as far as it can be."""
+    if policy is None:
+        return None
+    return np.where(
+        np.isin(policy, choices), np.searchsorted(choices, policy), restricted.first_choice
+    )
 
 
 def _levelled(gains: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ ROUNDING = 4 * np.finfo(float).eps
 SPARE_STEPS = 1000  # the most improvements, beyond one for each node
 _PLAIN_STEPS = 2  # from a given policy, before a large process turns to shortcuts
 _LEAP_STEPS = range(3, 120, 3)  # finitely many, so that plain improvement has the last word
-_IDLE_STEPS = 30
+_SLIGHT = 1e-14  # of the rewards involved
+_LONGEST_PASSAGE = 1e12  # steps; beyond it, each evaluation may need decimal arithmetic
 
 
 def unsettled(search: str, steps: int) -> ModelError:
@@ -67,6 +68,9 @@ def advantages(
 class PolicyIteration(ABC):
     """Optimises one process for any rewards, and remembers the chains of recent policies."""
 
+    # A lead too small to see can grow when it is retried for ever, so follow such leads a while.
+    _negligible, _idle_steps = 1e-3 * TOLERANCE, 30
+
     def __init__(self, process: Process) -> None:
         self.process = process
         self.evaluations = 0  # of policies, so far: a measure of work
@@ -102,11 +106,15 @@ class PolicyIteration(ABC):
     ) -> np.ndarray:
         """A policy that is better than `old`, some of whose choices have a `merit` above 0."""
 
+    def _may_repeat(self, step: int) -> bool:
+        """Whether this step takes a shortcut that may lead back to an earlier policy."""
+        return False
+
     def _iterate(
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None
     ) -> Optimum:
         policy = self._first(policy, reward, duration)
-        visits, idle = dict[bytes, int](), 0
+        seen, idle, record = set[int](), 0, 0.0
         closest, least_gap = None, TOLERANCE
         for step in range(limit := SPARE_STEPS + self.process.n_nodes):
             optimum, merit, gap = self._assess(policy, reward, duration)
@@ -114,14 +122,20 @@ class PolicyIteration(ABC):
             if gap <= (TOLERANCE if is_stable else least_gap):
                 closest, least_gap = optimum, gap
             # Rounding can make tied choices take turns for ever. Then keep the best that was seen.
-            idle += gap <= 1e-3 * TOLERANCE
-            visits[key] = visits.get(key := policy.tobytes(), 0) + 1
-            if is_stable or idle > _IDLE_STEPS or visits[key] > 2:
-                if closest is None:
-                    raise too_nearly_reducible("the optimal policy")
-                return closest
+            if gap <= self._negligible:
+                idle += not 0 < 2 * record < merit.max()  # a lead that keeps growing is real
+                record = max(record, merit.max())
+            if is_stable or idle > self._idle_steps:
+                break
+            seen = set() if self._may_repeat(step) else seen | {hash(policy.tobytes())}
             policy = self._next(step, optimum, merit, reward, duration)
-        raise unsettled("policy iteration", limit)
+            if hash(policy.tobytes()) in seen:
+                break
+        else:
+            raise unsettled("policy iteration", limit)
+        if closest is None:
+            raise too_nearly_reducible("the optimal policy")
+        return closest
 
     def _assess(
         self, policy: np.ndarray, reward: np.ndarray, duration: np.ndarray
@@ -175,14 +189,36 @@ class RateIteration(PolicyIteration):
     def _next(
         self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
     ) -> np.ndarray:
-        policy = self._improved(old.policy, merit)
-        if self._takes_shortcuts and not self._is_warm and step + 1 == _PLAIN_STEPS:
-            policy = warm_start(self.process, reward, duration, policy)
-        elif self._takes_shortcuts and step in _LEAP_STEPS:
+        policy = self._without_false_classes(old, merit, reward, duration)
+        if not self._may_repeat(step):
+            return self._into_best_class(policy, old.policy, reward, duration)
+        if step in _LEAP_STEPS:
             policy = self._leap(policy, merit.argmax(), reward, duration)
         else:
-            return self._into_best_class(policy, old.policy, reward, duration)
+            policy = warm_start(self.process, reward, duration, policy)
         return self._into_best_class(policy, None, reward, duration)
+
+    def _may_repeat(self, step: int) -> bool:
+        warms_up = not self._is_warm and step + 1 == _PLAIN_STEPS
+        return self._takes_shortcuts and (warms_up or step in _LEAP_STEPS)
+
+    def _without_false_classes(
+        self, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        """Improve, but close no class that only rounding favours: all would be led there anew."""
+        policy = self._improved(old.policy, merit)
+        is_slight = (policy != old.policy) & (
+            merit[policy] < _SLIGHT * abs(reward[old.policy]).max()
+        )
+        for _ in range(is_slight.sum()):
+            if (chain := self.chain(policy)).n_classes == old.chain.n_classes:
+                break
+            gain, size = (chain.gain(x[policy], duration[policy]) for x in (reward, abs(reward)))
+            undone = is_slight & chain.recurrent & (gain <= old.gain + _SLIGHT * size)
+            if not undone.any():
+                break
+            policy, is_slight = np.where(undone, old.policy, policy), is_slight & ~undone
+        return policy
 
     def _leap(
         self, policy: np.ndarray, front: np.intp, reward: np.ndarray, duration: np.ndarray
@@ -225,7 +261,8 @@ class RateIteration(PolicyIteration):
         part[chain.classes[chain.recurrent]] = self._part[chain.recurrent]
         ranked = np.lexsort((-gains, ~improved, part))
         best = ranked[np.searchsorted(part[ranked], np.arange(n_parts))]
-        return route(self.process, policy, chain.classes == best[self._part])
+        is_whole = np.bincount(part)[self._part] == 1
+        return route(self.process, policy, is_whole | (chain.classes == best[self._part]))
 
 
 class TotalIteration(PolicyIteration):
@@ -255,3 +292,20 @@ class TotalIteration(PolicyIteration):
                 break
             policy = np.where(closing, old.policy, policy)
         return policy
+
+
+class BiasIteration(TotalIteration):
+    """The same for Q-values alone. The gain is settled, so no slim lead is worth a long chase."""
+
+    _negligible, _idle_steps = TOLERANCE, 3
+    _longest = np.inf
+
+    def _next(
+        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+    ) -> np.ndarray:
+        longest = old.chain.passage.steps.max()
+        if not step:
+            self._longest = max(_LONGEST_PASSAGE, 1e3 * longest)
+        if self.process.n_nodes > TINY and longest > self._longest:
+            raise too_nearly_reducible("the best bias")
+        return super()._next(step, old, merit, reward, duration)

@@ -230,6 +230,12 @@ def _pair_means(model: Model, values: np.ndarray) -> np.ndarray:
     return means
 
 
+def typical_size(amounts: np.ndarray) -> float:
+    """The median size of those that are not 0. Unlike the largest, no huge cost inflates it."""
+    sizes = np.sort(abs(amounts[amounts != 0]))
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
+
+
 def outcome_rates(model: Model, process: Process, choice_rates: np.ndarray) -> np.ndarray:
     """How often each of the model's outcomes occurs, from how often each choice is taken."""
     pair = process.state[process.node] * model.n_actions + process.action

@@ -5,13 +5,13 @@ from typing import overload
 import numpy as np
 
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
-from jaxrl_vp.exact.notes import joined, long_run_note, unfinished_note
-from jaxrl_vp.exact.totals import best_totals
 from jaxrl_vp.exact.evaluation import evaluate_chain
 from jaxrl_vp.exact.mean_variance import Point, Search, Weights
+from jaxrl_vp.exact.notes import joined, long_run_note, unfinished_note
 from jaxrl_vp.exact.policy_iteration import Optimum, RateIteration
 from jaxrl_vp.exact.process import Process
 from jaxrl_vp.exact.solutions import DiscountedSolution, Solution
+from jaxrl_vp.exact.totals import best_totals
 from jaxrl_vp.model import Model
 
 _NO_Q = (

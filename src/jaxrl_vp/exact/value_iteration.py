@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxrl_vp.errors import ModelError, check_count, check_number
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
-from jaxrl_vp.exact.process import Process
+from jaxrl_vp.exact.process import Process, typical_size
 from jaxrl_vp.exact.solving import q_table
 from jaxrl_vp.model import Model
 
@@ -51,12 +51,12 @@ def q_value_iteration(
             mean, error = float(rate.max() + rate.min()) / 2, np.ptp(rate) / 2
             q = reward - mean * duration + ahead
             values += duration.min() / 2 * (rate - mean)
-            scale = max(_typical(process.best(reward / duration)), abs(mean))
+            scale = max(typical_size(process.best(reward / duration)), abs(mean))
         else:
             q = reward + discount * ahead
             previous, values = values, process.best(q)
             error = abs(values - previous).max() * discount / (1 - discount)
-            scale = _typical(values)
+            scale = typical_size(values)
         if error <= tolerance * scale:
             policy = process.action[process.greedy(q)]
             return IteratedQ(policy, q_table(model, q), mean, float(error), sweep)
@@ -65,9 +65,3 @@ def q_value_iteration(
         f"Q-value iteration is still off by up to {error:.3g} after {sweep:,} sweeps: "
         f"{'the model ' + cause if discount is None else 'the discount is close to 1'}. Use solve"
     )
-
-
-def _typical(amounts: np.ndarray) -> float:
-    """The median size of those that are not 0. Unlike the largest, no huge cost inflates it."""
-    sizes = np.sort(abs(amounts[amounts != 0]))
-    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
