@@ -60,7 +60,7 @@ def test_a_loop_whose_gains_and_losses_cancel_has_no_total():
 
 
 def test_unbounded_totals_are_refused_only_if_the_start_meets_them():
-    with pytest.raises(ModelError, match="from state 'home' is unbounded.*saving for ever"):
+    with pytest.raises(ModelError, match=r"from state 'home' is unbounded.*saving for ever"):
         exact.solve(waiting(-1e-9), discount=1)
     with pytest.raises(ModelError, match="unbounded"):
         exact.solve(vp.problems.load("gosavi-2"), discount=1)

@@ -14,7 +14,9 @@ from jaxrl_vp.errors import InputError
 def solve(
     model: sources.ModelName,
     penalty: Annotated[float | None, Option(help="The price of a unit of variance.")] = None,
-    discount: Annotated[float | None, Option(help="Maximise discounted reward instead; at 1, an episode's total.")] = None,
+    discount: Annotated[
+        float | None, Option(help="Maximise discounted reward instead; at 1, an episode's total.")
+    ] = None,
     frontier: Annotated[
         bool, Option("--frontier", help="Print and plot the optimum of every penalty.")
     ] = False,

@@ -88,7 +88,7 @@ def _graph(process: Process, usable: np.ndarray | None) -> sparse.csr_array:
 
 
 def without_dead_ends(process: Process, usable: np.ndarray, struck: np.ndarray) -> np.ndarray:
-    """Strike out these choices, and then each one that may lead to a node that has lost its last."""
+    """Strike out these choices, and then each that may lead to a node that has lost its last."""
     usable = usable & ~struck
     left = np.bincount(process.node[usable], minlength=process.n_nodes)
     dead = np.unique(process.node[struck])

@@ -254,10 +254,11 @@ class Search:
             # Between means as far apart as a huge cost sets them, the rounding at the crossing
             # can hide a policy near either end. It shows halfway there, where the other end is out.
             if RELATIVE_TIE * penalty * apart**2 > _FAR * best.rounding(weights):
-                if a < (centre := (max(a, left.step_mean) + crossing) / 2) < crossing:
-                    if (inner := probe(centre)).point.step_mean < left.step_mean + apart / 2:
-                        add_span(low, inner)
-                if crossing < (centre := (min(b, right.step_mean) + crossing) / 2) < b:
-                    if (inner := probe(centre)).point.step_mean > left.step_mean + apart / 2:
-                        add_span(inner, high)
+                halfway = (left.step_mean + right.step_mean) / 2
+                below = (max(a, left.step_mean) + crossing) / 2
+                above = (min(b, right.step_mean) + crossing) / 2
+                if a < below < crossing and (inner := probe(below)).point.step_mean < halfway:
+                    add_span(low, inner)
+                if crossing < above < b and (inner := probe(above)).point.step_mean > halfway:
+                    add_span(inner, high)
         raise unsettled("the search for the best centre", MOST_PROBES)

@@ -227,7 +227,7 @@ def _levelled(gains: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Give gains that differ only by rounding the same value: that of the most precise."""
     order = np.argsort(gains)
     gains, errors = gains[order], errors[order]
-    is_new = np.diff(gains) > errors[1:] + errors[:-1]
+    is_new = np.diff(gains) > 2 * np.minimum(errors[1:], errors[:-1])
     level = np.cumsum(np.append(0, is_new))
     most_precise = np.lexsort((errors, level))[np.searchsorted(level, level)]
     return gains[most_precise][np.argsort(order)]

@@ -33,7 +33,7 @@ _LONGEST_PASSAGE = 1e12  # steps; beyond it, each evaluation may need decimal ar
 def unsettled(search: str, steps: int) -> ModelError:
     return ModelError(
         f"{search} has not settled after {steps:,} steps, which is its limit. Rounding may keep it "
-        "going: look for probabilities or differences in reward that are negligible, and remove them"
+        "going: remove any negligible probabilities and differences in reward"
     )
 
 

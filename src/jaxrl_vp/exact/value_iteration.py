@@ -1,8 +1,8 @@
 """Q-value iteration: the papers' own reference, and a check that shares no step with `solve`.
 
 With a discount, each sweep sets Q to r + discount P max Q. For average reward it moves each value
-V by max (r + P V - V) / t times half the shortest duration, which also damps periods, and takes away a
-constant. The least and the largest of those rates bound the optimal gain.
+V by max (r + P V - V) / t times half the shortest duration, which also damps periods, and takes
+away a constant. The least and the largest of those rates bound the optimal gain.
 """
 
 from typing import NamedTuple
