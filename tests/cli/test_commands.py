@@ -122,6 +122,17 @@ def test_solve_gives_the_python_answer(command):
     assert Path("f/frontier.png").exists()
 
 
+def test_solve_gives_an_episodes_total_and_says_if_a_restarted_optimum_never_ends(command):
+    Path("errand.csv").write_text(
+        "state,action,next_state,probability,cost,terminated,start_probability\n"
+        "home,wait,home,1,1,false,1\nhome,walk,road,1,2,false,1\nroad,walk,shop,1,2,true,0\n"
+    )
+    assert "--discount 1" in command("solve errand.csv").out
+    assert "start cost 4" in command("solve errand.csv --discount 1").out
+    assert "never finishes an episode" in command("solve errand.csv --restart").out
+    assert "unbounded" in command("solve gosavi-2 --discount 1", 2).err
+
+
 def test_solve_reads_a_file_and_names_options_not_python(command):
     Path("job.csv").write_text("state,action,next_state,probability,reward\nnew,work,done,1,4\n")
     assert "--terminal" in command("solve job.csv", 2).err
