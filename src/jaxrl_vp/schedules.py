@@ -33,7 +33,7 @@ class Polynomial:
 
     def __call__(self, n: Array) -> Array:
         # exp and log have vector instructions on the CPU, and pow has none.
-        ratio = (self.offset + 1) / (self.offset + n)
+        ratio = (self.offset + 1) / (self.offset + jnp.asarray(n, float))
         return self.scale * jnp.exp(self.exponent * jnp.log(ratio))
 
     def check(self) -> None:
@@ -44,6 +44,15 @@ class Polynomial:
 
 
 @pytree
+class Adaptive(Polynomial):
+    """A Polynomial that a learner may fit to the problem. Any other step size is used as written.
+
+    It is the default of the learners that stretch their clock to the discount, or scale their
+    steps to their features. To the rest it is a plain Polynomial.
+    """
+
+
+@pytree
 class Logarithmic:
     """scale * log(n + 1) / (n + 1), for n = 1, 2, ...: Gosavi's mu."""
 
@@ -51,7 +60,8 @@ class Logarithmic:
     clock: Clock = static(default="global")
 
     def __call__(self, n: Array) -> Array:
-        return self.scale * jnp.log(n + 1.0) / (n + 1.0)
+        later = jnp.asarray(n, float) + 1
+        return self.scale * jnp.log(later) / later
 
     def check(self) -> None:
         check_number("scale", self.scale, at_least=0)

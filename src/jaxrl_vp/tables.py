@@ -36,30 +36,43 @@ def count(visits: Array, index: Index) -> tuple[Array, Array]:
 
 
 def best(values: Array, allowed: Array) -> Array:
-    """The largest allowed value along the last axis."""
-    values = jnp.where(allowed, values, -jnp.inf)
+    """The largest allowed value along the last axis, which is NaN if any allowed one is."""
+    values = masked(values, allowed, -jnp.inf)
     if values.shape[-1] > 12:
         return jnp.max(values, axis=-1)
-    # One instruction for each action, where `max` spends five to pass on any NaN.
-    return functools.reduce(lambda a, b: jnp.where(a > b, a, b), jnp.moveaxis(values, -1, 0))
+    return functools.reduce(_larger, jnp.moveaxis(values, -1, 0))
+
+
+def _larger(a: Array, b: Array) -> Array:
+    # Fewer instructions than `maximum`, which also orders -0 and 0.
+    return jnp.where(jnp.isnan(a), a, jnp.where(a > b, a, b))
+
+
+def masked(values: Array, allowed: Array, fill: float | bool) -> Array:
+    """Put `fill` where an action is barred. `allowed` may be one row for all."""
+    shape = jnp.broadcast_shapes(jnp.shape(values), jnp.shape(allowed))
+    return jnp.where(jnp.broadcast_to(allowed, shape), jnp.broadcast_to(values, shape), fill)
 
 
 def is_greedy(values: Array, allowed: Array) -> Array:
-    """Mark the allowed actions that tie for the largest value."""
+    """Mark the allowed actions that tie for the largest value. If that is NaN, none does."""
     # XLA could compute the values twice and round the copies differently, so that none would tie.
     values = lax.optimization_barrier(values)
-    return allowed & (values == best(values, allowed)[..., None])
+    return masked(values == best(values, allowed)[..., None], allowed, False)
 
 
 def greedy_policy(values: Array, allowed: Array) -> Array:
-    """Probabilities that share each row equally among its greedy actions."""
-    greedy = is_greedy(values, allowed)
-    return greedy / jnp.sum(greedy, axis=-1, keepdims=True, dtype=values.dtype)
+    """Probabilities that share each row equally among its greedy actions.
+
+    A row with an allowed value of NaN is all NaN, so that a diverged run has no policy.
+    """
+    greedy = is_greedy(values, allowed).astype(values.dtype)
+    return greedy / jnp.sum(greedy, axis=-1, keepdims=True)
 
 
 def hide_barred(values: Array, allowed: Array) -> Array:
     """Put NaN where an action is barred, as the exact Q-values do."""
-    return jnp.where(allowed, values, jnp.nan)
+    return masked(values, allowed, jnp.nan)
 
 
 class Compensated(NamedTuple):

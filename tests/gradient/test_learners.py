@@ -183,7 +183,10 @@ def test_only_a_long_trace_outside_a_table_shrinks_the_step(policy, is_plain):
     transitions = random_transitions(50)
     own, plain = (
         np.linalg.norm(params_after(OLPOMDP(policy, **step), transitions))
-        for step in ({"step_size": 1e-6}, {"optimizer": optax.sgd(1e-6)})
+        for step in (
+            {"step_size": vp.schedules.Adaptive(1e-6, exponent=0.0)},
+            {"optimizer": optax.sgd(1e-6)},
+        )
     )
     assert own / plain == pytest.approx(1 if is_plain else 0, abs=1e-3)
 

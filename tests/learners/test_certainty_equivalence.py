@@ -4,7 +4,7 @@ import pytest
 from value_learning import centred, final, regret
 
 import jaxrl_vp as vp
-from jaxrl_vp.learners import CertaintyEquivalence
+from jaxrl_vp.learners import CertaintyEquivalence, planning
 from jaxrl_vp.learners.certainty_equivalence import State
 from jaxrl_vp.tables import Compensated
 
@@ -67,3 +67,23 @@ def test_it_learns_a_model_with_durations_and_a_periodic_one(name, penalty):
 def test_a_large_model_is_refused_with_the_limit():
     with pytest.raises(vp.InputError, match="at most 262,144, but 400 states and 4 actions"):
         final(vp.problems.load("garnet", states=400), CertaintyEquivalence(), 1, 1)
+
+
+def test_the_search_ends_before_any_rewards_have_differed():
+    result = vp.sweep(vp.problems.load("gosavi-2"), CertaintyEquivalence(0.15), 4, 10)
+    assert result.trace["step"][0] == 0
+    assert np.isfinite(result.trace["score"]).all()
+
+
+@pytest.mark.parametrize(
+    ("bound", "learner", "states"),
+    [
+        ("MOST_AIMS", CertaintyEquivalence(1.0), 11),
+        ("MOST_IMPROVEMENTS", CertaintyEquivalence(), 12),
+        ("MOST_IMPROVEMENTS", CertaintyEquivalence(discount=0.99), 13),
+    ],
+)
+def test_a_search_that_meets_its_bound_is_an_error(monkeypatch, bound, learner, states):
+    monkeypatch.setattr(planning, bound, 1)
+    with pytest.raises(vp.InputError, match="could not solve a counted model within"):
+        final(vp.problems.load("garnet", states=states), learner, 8, 200)

@@ -11,7 +11,7 @@ from jaxrl_vp.schedules import Logarithmic, Polynomial
 
 
 def rows(stream):
-    return zip(*stream, strict=True)
+    return zip(*stream[:8], strict=True)
 
 
 def algorithm_a(stream, shape, gamma=None, reference=None, own_clocks=False):

@@ -55,15 +55,23 @@ def test_a_continuous_observation_gives_a_policy_that_can_be_scored():
     assert score_learned(result, horizon=400).mean == pytest.approx([0.5] * 4, abs=0.01)
 
 
-def test_a_one_hot_step_is_the_dense_step_with_a_longer_stride_for_its_row():
+@pytest.mark.parametrize(
+    ("optimizer", "size", "stride"),
+    [
+        (optax.sgd, vp.schedules.Adaptive(0.1, exponent=0.0), 3),
+        (optax.sgd, 0.1, 1),
+        (optax.sgd(0.1), NeuralQ.step_size, 1),
+    ],
+)
+def test_a_one_hot_step_is_the_dense_step_and_longer_only_if_adaptive(optimizer, size, stride):
     spec, network = vp.Spec(vp.Discrete(9), vp.Discrete(2)), Greedy(hidden=(3, 2))
-    fitter, seen = Fitter(network, optax.sgd, 0.1), vp.Transition(4, None, 1, 0, 1, 0, None, 1)
+    fitter, seen = Fitter(network, optimizer, size), vp.Transition(4, None, 1, 0, 1, 0, None, 1)
 
     @jax.jit
     def both(key):
         fit = fitter.toward(fitter.start(key, spec), seen, 2.0)  # the output layer leaves 0
         slope = jax.grad(lambda x: (network.logits(x, jnp.eye(9)[4])[1] - 2) ** 2 / 2)(fit.params)
-        slope["hidden0"]["weights"] *= 3
+        slope["hidden0"]["weights"] *= stride
         dense = jax.tree.map(lambda x, g: x - 0.1 * g, fit.params, slope)
         return fitter.toward(fit, seen, 2.0).params, dense, slope["hidden0"]["weights"]
 

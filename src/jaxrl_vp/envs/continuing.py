@@ -40,10 +40,12 @@ class Continuing:
     def check(self) -> None:
         check_number("restart_reward", self.restart_reward)
 
+    @jax.numpy_dtype_promotion("standard")  # which gymnax is written for
     def reset(self, key: Array) -> tuple[Episode, Timestep]:
         observation, state = self.episodic.reset_env(key, self.params)
         return Episode(jax.tree.map(_at_precision, state), jnp.array(False)), Timestep(observation)
 
+    @jax.numpy_dtype_promotion("standard")
     def step(self, key: Array, state: Episode, action: Array) -> tuple[Episode, Timestep]:
         key, restart_key = jax.random.split(key)
         restarted, first = self.reset(restart_key)

@@ -102,7 +102,7 @@ def _matrix(name: str, value: Any, size: int = 1) -> np.ndarray:
 
 def _times(matrix: Any, vector: Array) -> Array:
     # For a few entries this fuses with its neighbours, which a matrix product does not.
-    return jnp.sum(jnp.asarray(matrix) * vector, axis=-1)
+    return jnp.sum(jnp.asarray(matrix, float) * vector[None], axis=-1)
 
 
 def _quadratic(matrix: Any, vector: Array) -> Array:

@@ -53,7 +53,7 @@ class Simulator:
         return self._show(*self.outcomes.draw(key, state * n_actions + action))
 
     def _show(self, place: Array, arrival: _Arrival) -> tuple[Array, Timestep]:
-        state = place if arrival.state is None else arrival.state
+        state = place if arrival.state is None else arrival.state.astype(jnp.int32)
         is_seen = arrival.observation is None
         observation = state if is_seen else arrival.observation
         observation = draws.in_range(observation, self.spec.table_shape[0])

@@ -38,7 +38,7 @@ class ValueLearner:
 
 def greedy_action(values: Array, allowed: Array, axis: int = -1) -> Array:
     """The first allowed action with the largest value."""
-    return jnp.argmax(jnp.where(allowed, values, -jnp.inf), axis)
+    return jnp.argmax(jnp.where(allowed, values, -jnp.inf), axis).astype(jnp.int32)
 
 
 def greedy_estimates(q: Array, allowed: Array, tried: Array | None = None) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """The classical route: count the transitions, then solve the model that the counts describe."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxrl_vp import draws, tables
 from jaxrl_vp.errors import InputError, check_discount, check_penalty
 from jaxrl_vp.learners import planning
 from jaxrl_vp.learners.action_values import greedy_estimates, scored_rates, tried_or_any
+from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.protocols import Spec, Timestep, Transition
 from jaxrl_vp.pytrees import pytree
@@ -70,7 +71,7 @@ class CertaintyEquivalence:
         pair = transition.observation, transition.action
         counts, _ = tables.count(state.counts, (*pair, transition.next_observation))
         visits, visit = tables.count(state.visits, pair)
-        share, surprise = 1.0 / visit, transition.reward - state.mean.value[pair]
+        share, surprise = one_over(visit), transition.reward - state.mean.value[pair]
         return State(
             counts,
             visits,
@@ -91,6 +92,17 @@ class CertaintyEquivalence:
             found = greedy_estimates(q, allowed, tried=state.visits > 0) | rates
             return {name: each.astype(state.mean.value.dtype) for name, each in found.items()}
 
+    def check_estimates(self, estimates: Any) -> None:
+        """Raise if a search gave up, which it shows by an estimate that is all NaN."""
+        for values in estimates.values():
+            if values.isnull().all(set(values.dims) - {"seed", "step"}).any():
+                raise InputError(
+                    "CertaintyEquivalence could not solve a counted model within "
+                    f"{planning.MOST_IMPROVEMENTS:,} improvements of a policy and "
+                    f"{planning.MOST_AIMS:,} candidate means, or its rewards overflowed. Use "
+                    "VariancePenalizedQ or ModelBuildingQ."
+                )
+
 
 def _estimated_model(state: State, allowed: Array) -> planning.EstimatedModel:
     tried, visits = state.visits > 0, jnp.sum(state.visits, axis=1)
@@ -98,7 +110,8 @@ def _estimated_model(state: State, allowed: Array) -> planning.EstimatedModel:
         each.value.astype(float) for each in (state.mean, state.variance, state.duration)
     )
     return planning.EstimatedModel(
-        transitions=state.counts / jnp.maximum(state.visits, 1).astype(float)[..., None],
+        transitions=state.counts.astype(float)
+        / jnp.maximum(state.visits, 1).astype(float)[..., None],
         mean=mean,
         variance=variance,
         duration=jnp.where(tried, duration, 1),

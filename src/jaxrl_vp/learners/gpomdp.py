@@ -8,6 +8,7 @@ from jax import Array
 from jaxrl_vp.errors import check_penalty
 from jaxrl_vp.learners.actor import Actor, accumulate, check_actor, zeros_like
 from jaxrl_vp.learners.running_score import RunningScore
+from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.protocols import Spec, Timestep, Transition
@@ -54,7 +55,7 @@ class GPOMDP:
 
     def update(self, state: State, transition: Transition) -> State:
         actor = state.actor.traced(self.policy, state.params, self.trace_decay, transition)
-        rate = 1.0 / transition.step
+        rate = one_over(transition.step)
         running, utility = state.running.after(transition, self.penalty, rate)
         # The trace has mean 0, so only the duration's excess over its mean has a gradient.
         signal = utility - running.score * (transition.duration - running.duration.value)

@@ -128,6 +128,7 @@ def _chosen_reference(current: Array, seen: Experience, unit: Array) -> Array:
     all values are relative to its own, and would lose their digits beside an outlier's.
     """
     calmest = jnp.min(jnp.where(seen.visits > 0, seen.squared_reward, jnp.inf), axis=1)
-    merit = jnp.sum(seen.visits, axis=1) / jnp.maximum(calmest / (3 * unit) ** 2, 1)
+    visits = jnp.sum(seen.visits, axis=1).astype(float)
+    merit = visits / jnp.maximum(calmest / (3 * unit) ** 2, 1)
     best = jnp.argmax(merit).astype(jnp.int32)
     return jnp.where((current < 0) | (merit[best] > 2 * merit[current]), best, current)

@@ -24,7 +24,7 @@ from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
-from jaxrl_vp.schedules import Polynomial, StepSize
+from jaxrl_vp.schedules import Adaptive, StepSize
 from jaxrl_vp.tables import Compensated
 
 _AVERAGE_STRETCH = 30.0
@@ -70,14 +70,15 @@ class ModelBuildingQ(ValueLearner):
         discount: The factor for each transition (gamma), or None for average reward.
         fast: The step size of Q (mu).
         slow: The step size of the model's two tables (nu).
-        stretch: Visits or steps to one tick of the schedules' clocks. By default
-            2 / (1 - discount), or 30 for average reward. With 1, schedules are read as written.
+        stretch: Visits or steps to one tick of the schedules' clocks. By default it is
+            2 / (1 - discount) for an `Adaptive` schedule, or 30 for average reward, and 1 for any
+            other schedule.
     """
 
     discount: float | None = None
     # About 1 / n^0.6, but from 1/2: with steps near 1, the lag between the tables is unstable.
-    fast: StepSize = Polynomial(scale=0.5, offset=2.0, exponent=0.6, clock="visits")
-    slow: StepSize = Polynomial(clock="visits")
+    fast: StepSize = Adaptive(scale=0.5, offset=2.0, exponent=0.6, clock="visits")
+    slow: StepSize = Adaptive(clock="visits")
     stretch: float | None = None
     exploration: Exploration = Uniform()
 
@@ -108,29 +109,53 @@ class ModelBuildingQ(ValueLearner):
         return reward - state.averages.gain * time
 
     def update(self, state: State, transition: Transition) -> State:
-        pair, j = (transition.observation, transition.action), transition.next_observation
-        q, next_value, reward = (table.value for table in state.model)
-        values, averages = self.action_values(state, j), state.averages
-        visits, visit = tables.count(state.visits, pair)
-        if averages is None:
-            best = tables.best(values, transition.next_allowed)
-            target, seen = reward[pair] + self.discount * next_value[pair], transition.reward
-        else:
-            best = q[j, greedy_action(values, transition.next_allowed)]
-            reference = averages.reference.on_arrival(j, visits[j], best)
-            averages = averages.after(transition, reference, q[pair], visit)
-            target = reward[pair] + next_value[pair] - reference.value
-            seen = jnp.stack([transition.reward, transition.duration])
-        mu, nu = self._step_sizes(transition.step, visit)
-        targets = ThreeTables(q=target, next_value=best, reward=seen)
-        model = state.model.toward(pair, targets, mu, nu, Compensated.toward_at)
-        return State(model, visits, averages)
+        if self.discount is not None:
+            return self._discounted_update(state, transition, self.discount)
+        assert state.averages is not None
+        return self._average_update(state, transition, state.averages)
 
     def rates(self, state: State) -> dict[str, Array]:
         return {} if state.averages is None else {"mean": state.averages.gain}
 
-    def _step_sizes(self, step: Array, visit: Array) -> list[Array]:
-        stretch = self.stretch
-        if stretch is None:
-            stretch = _AVERAGE_STRETCH if self.discount is None else 2 / (1 - self.discount)
-        return [stretched_rate(each, stretch, step, visit) for each in (self.fast, self.slow)]
+    def _discounted_update(self, state: State, transition: Transition, discount: float) -> State:
+        """A-1."""
+        pair, j = (transition.observation, transition.action), transition.next_observation
+        q, next_value, reward = (table.value for table in state.model)
+        visits, visit = tables.count(state.visits, pair)
+        targets = ThreeTables(
+            q=reward[pair] + discount * next_value[pair],
+            next_value=tables.best(q[j], transition.next_allowed),
+            reward=transition.reward,
+        )
+        model = self._moved(state.model, targets, transition, visit, 2 / (1 - discount))
+        return State(model, visits, None)
+
+    def _average_update(self, state: State, transition: Transition, averages: Averages) -> State:
+        """A-2, on entries of (reward, time)."""
+        pair, j = (transition.observation, transition.action), transition.next_observation
+        q, next_value, reward = (table.value for table in state.model)
+        visits, visit = tables.count(state.visits, pair)
+        best = q[j, greedy_action(self.action_values(state, j), transition.next_allowed)]
+        reference = averages.reference.on_arrival(j, visits[j], best)
+        targets = ThreeTables(
+            q=reward[pair] + next_value[pair] - reference.value,
+            next_value=best,
+            reward=jnp.stack([transition.reward, transition.duration]),
+        )
+        model = self._moved(state.model, targets, transition, visit, _AVERAGE_STRETCH)
+        return State(model, visits, averages.after(transition, reference, q[pair], visit))
+
+    def _moved(
+        self,
+        model: ThreeTables,
+        targets: ThreeTables,
+        transition: Transition,
+        visit: Array,
+        default_stretch: float,
+    ) -> ThreeTables:
+        mu, nu = (
+            stretched_rate(each, transition.step, visit, self.stretch, default_stretch)
+            for each in (self.fast, self.slow)
+        )
+        pair = transition.observation, transition.action
+        return model.toward(pair, targets, mu, nu, Compensated.toward_at)

@@ -7,9 +7,9 @@ the spread is the surprise's running root mean square.
 
 The paper assumes a bounded score (Assumption 3), which a table of logits has by construction. Any
 other policy's grows with its inputs, its width and its precision, and a step along it changes the
-policy as its square. So, as in normalised least mean squares, the step size is there divided by the
-running mean of |surprise / spread * trace|^2. It is never raised, because that mean vanishes as a
-policy makes up its mind.
+policy as its square. So, as in normalised least mean squares, the default step size is there
+divided by the running mean of |surprise / spread * trace|^2. It is never raised, because that mean
+vanishes as a policy makes up its mind.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from jaxrl_vp import policies, schedules
 from jaxrl_vp.errors import InputError, check_number, check_penalty
 from jaxrl_vp.learners.actor import Actor, accumulate, check_actor, zeros_like
 from jaxrl_vp.learners.running_score import RunningScore
+from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.protocols import Spec, Timestep, Transition
@@ -29,7 +30,7 @@ from jaxrl_vp.pytrees import pytree, static
 from jaxrl_vp.schedules import StepSize
 from jaxrl_vp.tables import Compensated
 
-_STEP_SIZE = schedules.Polynomial(scale=0.01, offset=99_999.0)
+_STEP_SIZE = schedules.Adaptive(scale=0.01, offset=99_999.0)
 
 
 class State(NamedTuple):
@@ -54,8 +55,8 @@ class OLPOMDP:
         trace_decay: The paper's beta. 1 / (1 - beta) should cover the delay of a reward.
         weight_decay: The paper's lambda, here against rewards of unit spread.
         penalty: The price of a unit of variance.
-        step_size: The paper's gamma. Unless the policy is a table, it is divided by the mean
-            squared length of the gradient estimate, where that is above 1.
+        step_size: The paper's gamma. Unless the policy is a table, an `Adaptive` one is divided
+            by the mean squared length of the gradient estimate, where that is above 1.
         optimizer: An optax optimiser, to take the step in place of `step_size`.
     """
 
@@ -85,7 +86,8 @@ class OLPOMDP:
 
     def init(self, key: Array, spec: Spec) -> State:
         actor, params = Actor.start(self.policy, self.params, key, spec)
-        is_normalised = self.optimizer is None and not policies.is_tabular(self.policy, spec)
+        is_adaptive = self.optimizer is None and isinstance(self.step_size, schedules.Adaptive)
+        is_normalised = is_adaptive and not policies.is_tabular(self.policy, spec)
         return State(
             actor,
             Compensated(params, zeros_like(params)),
@@ -104,11 +106,11 @@ class OLPOMDP:
         actor = state.actor.traced(self.policy, params, self.trace_decay, transition)
 
         # The means must keep up with the policy, yet outlast the trace, or they would cancel it.
-        tracking = jnp.maximum(1.0 / step, jnp.minimum(0.001, (1 - self.trace_decay) / 50))
+        tracking = jnp.maximum(one_over(step), jnp.minimum(0.001, (1 - self.trace_decay) / 50))
         running, utility = state.running.after(transition, self.penalty, tracking)
         surprise = utility - running.score * transition.duration
         # The spread's window grows, or it would forget each rare reward and then shrink the next.
-        forgetting = 10.0 / (step + 9)
+        forgetting = 10 / jnp.asarray(step + 9, float)
         mean_square = state.mean_square + forgetting * (surprise**2 - state.mean_square)
         signal = jnp.where(mean_square > 0, surprise / jnp.sqrt(mean_square), 0)
 

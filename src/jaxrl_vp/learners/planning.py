@@ -4,6 +4,8 @@ Policy iteration finds F(y), the best mean per transition of r - penalty (r - y)
 the best score so far. A policy with mean m that scores above s earns more than -penalty (m - y)^2
 there. So if F(y) < 0, no better policy has its mean within sqrt(-F(y) / penalty) of y. Marching y
 across the rewards in steps of that size therefore misses nothing.
+
+Both searches are bounded. Compiled code cannot raise, so one that meets its bound answers NaN.
 """
 
 from typing import NamedTuple
@@ -16,7 +18,9 @@ from jaxrl_vp import linear, tables
 # Each transition leaks this chance to one state, which gives every policy a single recurrent class.
 _LEAK = 1e-12
 _TIE = 1e-13  # relative
-_MOST_IMPROVEMENTS = 1000
+MOST_IMPROVEMENTS = 1000
+MOST_AIMS = 10_000
+_SETTLED = -1  # in place of the improvements that are left
 
 
 class EstimatedModel(NamedTuple):
@@ -40,6 +44,13 @@ class Plan(NamedTuple):
         return (self.mean - penalty * self.variance) / self.duration
 
 
+class _Search(NamedTuple):
+    left: Array  # of the aims that may be tried
+    aim: Array  # y
+    policy: Array
+    best: Plan
+
+
 def discounted(model: EstimatedModel, discount: Array) -> Array:
     """Return the optimal Q-values."""
     return _policy_iteration(model, model.mean, _first_policy(model), discount)[1]
@@ -56,20 +67,23 @@ def mean_variance(model: EstimatedModel, penalty: Array) -> Plan:
         policy, q, gain = _policy_iteration(model, rewards, policy)
         return policy, gain, _plan(model, policy, q)
 
-    def march(carry: tuple[Array, Array, Plan]) -> tuple[Array, Array, Plan]:
-        aim, policy, best = carry
+    def march(search: _Search) -> _Search:
+        left, aim, policy, best = search
         policy, gain, plan = respond(policy, aim, best.score(penalty))
         is_better = plan.score(penalty) > best.score(penalty)
         slack = 1e-9 * (abs(best.mean) + penalty * best.variance)
         cleared = jnp.sqrt((jnp.maximum(-gain, 0) + slack) / penalty)
-        stride = jnp.where(penalty > 0, jnp.maximum(cleared, 1e-9 * (high - low)), jnp.inf)
+        stride = jnp.maximum(cleared, 1e-9 * (high - low))
+        stride = jnp.where((penalty > 0) & (high > low), stride, jnp.inf)
         aim = jnp.where(is_better, aim, jnp.nextafter(aim + stride, jnp.inf))
-        return aim, policy, lax.cond(is_better, lambda: plan, lambda: best)
+        aim = jnp.where(jnp.isnan(gain), gain, aim)
+        return _Search(left - 1, aim, policy, lax.cond(is_better, lambda: plan, lambda: best))
 
     policy = _first_policy(model)
-    start = low, policy, _plan(model, policy, model.mean)
-    _, policy, best = lax.while_loop(lambda carry: carry[0] <= high, march, start)
-    return respond(policy, best.mean, best.score(penalty))[2]
+    start = _Search(jnp.int32(MOST_AIMS), low, policy, _plan(model, policy, model.mean))
+    _, aim, policy, best = lax.while_loop(lambda s: (s.left > 0) & (s.aim <= high), march, start)
+    _, gain, plan = respond(policy, best.mean, best.score(penalty))
+    return Plan(*(jnp.where((aim > high) & ~jnp.isnan(gain), each, jnp.nan) for each in plan))
 
 
 def first(marked: Array) -> Array:
@@ -112,10 +126,11 @@ def _policy_iteration(
         greedy, own = first(tables.is_greedy(q, model.choices)), _taken(q, policy)
         is_beaten = _taken(q, greedy) > own + _TIE * (abs(own) + abs(gain))
         policy = jnp.where(is_beaten, greedy, policy)
-        return jnp.where(jnp.any(is_beaten), left - 1, 0), policy, q, gain
+        return jnp.where(jnp.any(is_beaten), left - 1, _SETTLED), policy, q, gain
 
-    start: tuple[Array, ...] = jnp.int32(_MOST_IMPROVEMENTS), policy, rewards, jnp.zeros(())
-    _, policy, q, gain = lax.while_loop(lambda carry: carry[0] > 0, improve, start)
+    start: tuple[Array, ...] = jnp.int32(MOST_IMPROVEMENTS), policy, rewards, jnp.zeros(())
+    left, policy, q, gain = lax.while_loop(lambda carry: carry[0] > 0, improve, start)
+    q, gain = (jnp.where(left == _SETTLED, each, jnp.nan) for each in (q, gain))
     return policy, q, gain
 
 

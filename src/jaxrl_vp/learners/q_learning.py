@@ -15,7 +15,7 @@ from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
-from jaxrl_vp.schedules import Polynomial, StepSize
+from jaxrl_vp.schedules import Adaptive, StepSize
 from jaxrl_vp.tables import Compensated
 
 
@@ -29,12 +29,12 @@ class QLearning(ValueLearner):
     """Q-learning, for discounted reward.
 
     Attributes:
-        stretch: Visits or steps to one tick of the schedule's clock. By default
-            2 / (1 - discount). With 1, the schedule is read as written.
+        stretch: Visits or steps to one tick of the schedule's clock. By default it is
+            2 / (1 - discount) for an `Adaptive` schedule, and 1 for any other.
     """
 
     discount: float = 0.8
-    step_size: StepSize = Polynomial(clock="visits")
+    step_size: StepSize = Adaptive(clock="visits")
     stretch: float | None = None
     exploration: Exploration = Uniform()
 
@@ -57,8 +57,8 @@ class QLearning(ValueLearner):
     def update(self, state: State, transition: Transition) -> State:
         pair = transition.observation, transition.action
         visits, visit = tables.count(state.visits, pair)
-        stretch = 2 / (1 - self.discount) if self.stretch is None else self.stretch
-        alpha = stretched_rate(self.step_size, stretch, transition.step, visit)
+        horizon = 2 / (1 - self.discount)
+        alpha = stretched_rate(self.step_size, transition.step, visit, self.stretch, horizon)
         best = tables.best(state.q.value[transition.next_observation], transition.next_allowed)
         target = transition.reward + self.discount * best
         return State(state.q.toward_at(pair, target, alpha), visits)

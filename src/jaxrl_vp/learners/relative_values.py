@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxrl_vp import schedules, tables
 from jaxrl_vp.learners.action_values import ValueLearner
+from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.schedules import Polynomial, StepSize
@@ -42,11 +43,12 @@ class RelativeValues(NamedTuple):
         """Return the new tables, and the change in Q(i, a)."""
         pair = transition.observation, transition.action
         visits, visit = tables.count(self.visits, pair)
-        durations = self.durations.toward_at(pair, transition.duration, 1.0 / visit)
-        mean_duration = self.mean_duration.toward(transition.duration, 1.0 / transition.step)
+        durations = self.durations.toward_at(pair, transition.duration, one_over(visit))
+        mean_duration = self.mean_duration.toward(transition.duration, one_over(transition.step))
         duration = durations.value[pair]
         alpha = schedules.rate(step_size, transition.step, visit)
-        alpha = jnp.minimum(alpha * mean_duration.value / duration, 1)
+        # A short duration may lengthen a step up to 1, beyond which it would overshoot.
+        alpha = jnp.minimum(alpha * mean_duration.value / duration, jnp.maximum(alpha, 1))
         target = transition.reward - gain * duration + self.best_after(transition)
         values = RelativeValues(
             self.q.toward_at(pair, target, alpha), visits, durations, mean_duration

@@ -64,7 +64,8 @@ class RelaxedSMART(ValueLearner):
         target = r - state.gain.value * t + tables.best(q[j], transition.next_allowed)
 
         was_greedy = q[i, a] == tables.best(q[i], transition.allowed)  # always so at the first step
-        reward, time = state.total_reward.add(was_greedy * r), state.total_time.add(was_greedy * t)
+        share = was_greedy.astype(float)
+        reward, time = state.total_reward.add(share * r), state.total_time.add(share * t)
         gain = state.gain.toward(reward.value / time.value, jnp.where(was_greedy, beta, 0))
         return State(state.q.toward_at((i, a), target, alpha), visits, gain, reward, time)
 

@@ -1,7 +1,6 @@
 """The step sizes that several learners share."""
 
-from typing import Any
-
+import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_vp import schedules
@@ -13,11 +12,25 @@ def check_step_sizes(**step_sizes: StepSize) -> None:
         schedules.check_step_size(name, step_size)
 
 
-def stretched_rate(step_size: StepSize, stretch: Any, step: Array, visit: Array) -> Array:
-    """Read a schedule on a clock that ticks once in `stretch` steps or visits."""
-    return schedules.rate(step_size, 1 + (step - 1.0) / stretch, 1 + (visit - 1.0) / stretch)
+def stretched_rate(
+    step_size: StepSize, step: Array, visit: Array, stretch: float | None, default: float
+) -> Array:
+    """Read a schedule on a clock that ticks once in `stretch` steps or visits.
+
+    With no `stretch`, an Adaptive schedule takes the `default`, and any other is read as written.
+    """
+    if stretch is None and not isinstance(step_size, schedules.Adaptive):
+        return schedules.rate(step_size, step, visit)
+    tick = default if stretch is None else stretch
+    step, visit = (1 + (jnp.asarray(n, float) - 1) / tick for n in (step, visit))
+    return schedules.rate(step_size, step, visit)
+
+
+def one_over(n: Array) -> Array:
+    """The rate of a plain running mean, at its n-th term."""
+    return 1 / jnp.asarray(n, float)
 
 
 def averaging_rate(n: Array) -> Array:
     """The rate of a running mean that weighs its n-th term by n^2, and so forgets its start."""
-    return 3.0 / (n + 2)
+    return 3 / jnp.asarray(n + 2, float)

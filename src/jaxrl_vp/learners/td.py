@@ -28,14 +28,15 @@ class State(NamedTuple):
 class LinearTD:
     """Linear TD(lambda): the values of a fixed policy, as in Bartlett and Baxter's section 2.
 
-    Its limit is `exact.td_fixed_point`. Each step is divided by the largest squared length of a
-    row of features, and multiplied by 1 - discount * lambda, so one step size suits any features.
+    Its limit is `exact.td_fixed_point`.
 
     Attributes:
         features: (O, K); by default one for each observation.
         behaviour: The (O, A) probabilities of the policy to follow; uniform by default. Barred
             actions are left out, and the rest share their probability.
         trace_decay: TD's lambda.
+        step_size: An `Adaptive` one is divided by the largest squared length of a row of features,
+            and multiplied by 1 - discount * lambda, so that the default suits any features.
         own_reward: Whether a state's value includes the reward paid on arriving there, as in the
             paper.
     """
@@ -44,7 +45,7 @@ class LinearTD:
     behaviour: Any = None
     discount: float = 0.8
     trace_decay: float = 0.0
-    step_size: StepSize = schedules.Polynomial(scale=0.5, offset=99.0, exponent=0.7)
+    step_size: StepSize = schedules.Adaptive(scale=0.5, offset=99.0, exponent=0.7)
     own_reward: bool = static(default=False)
 
     def __post_init__(self) -> None:
@@ -78,8 +79,9 @@ class LinearTD:
     def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
         if self.behaviour is None:
             return state, draws.among(key, timestep.allowed)
-        chances = jnp.asarray(self.behaviour, float)[timestep.observation] * timestep.allowed
-        return state, draws.choice(key, jnp.where(jnp.any(chances), chances, timestep.allowed))
+        allowed = jnp.asarray(timestep.allowed, float)
+        chances = jnp.asarray(self.behaviour, float)[timestep.observation] * allowed
+        return state, draws.choice(key, jnp.where(jnp.any(chances > 0), chances, allowed))
 
     def update(self, state: State, transition: Transition) -> State:
         weights, decay = state.weights.value, self.discount * self.trace_decay
@@ -96,19 +98,29 @@ class LinearTD:
                 jnp.where(is_last, 0, each) for each in (ahead, trace, last_reward)
             )
         error = reward + jnp.sum(weights * (self.discount * ahead - here))
-        longest = 1 if self.features is None else jnp.max(jnp.sum(self.features**2, axis=1))
-        size = schedules.rate(self.step_size, transition.step) * (1 - decay) / longest
+        size = self._step_size(transition.step, decay)
         return State(state.weights.add(size * error * trace), kept, last_reward)
 
     def estimates(self, state: State, allowed: Array) -> dict[str, Labelled]:
         weights = state.weights.value
-        values = weights if self.features is None else jnp.sum(self.features * weights, axis=1)
+        values = weights if self.features is None else jnp.sum(self._table * weights[None], axis=1)
         return {
             "weights": Labelled(weights, ("feature",)),
             "values": Labelled(values, ("observation",)),
         }
 
+    def _step_size(self, step: Array, decay: float) -> Array:
+        size = schedules.rate(self.step_size, step)
+        if not isinstance(self.step_size, schedules.Adaptive):
+            return size
+        longest = 1 if self.features is None else jnp.max(jnp.sum(self._table**2, axis=1))
+        return size * (1 - decay) / longest
+
+    @property
+    def _table(self) -> Array:
+        return jnp.asarray(self.features, float)
+
     def _row(self, observation: Array, count: int) -> Array:
         if self.features is None:
-            return (jnp.arange(count) == observation).astype(float)
-        return jnp.asarray(self.features, float)[observation]
+            return (jnp.arange(count, dtype=jnp.int32) == observation).astype(float)
+        return self._table[observation]

@@ -27,7 +27,7 @@ from jaxrl_vp.learners.action_values import (
     scored_rates,
 )
 from jaxrl_vp.learners.lanes import Experience, Lanes
-from jaxrl_vp.learners.step_sizes import check_step_sizes
+from jaxrl_vp.learners.step_sizes import check_step_sizes, one_over
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
@@ -60,7 +60,7 @@ class VariancePenalizedQ(ValueLearner):
         penalty: The price of a unit of variance (theta).
         fast: The step size of the values U.
         slow: The step size of the averages: of the Q-values at each visit, and of the mean and
-            variance at each block of 64 transitions, which are then its clock.
+            variance at each block of 64 transitions, which counts as a visit.
         lanes: How many cells of the range of rewards are searched. One lane is a local method.
     """
 
@@ -97,7 +97,7 @@ class VariancePenalizedQ(ValueLearner):
         first_block = tables.write(state.first_block, jnp.minimum(step, BLOCK) - 1, sample)
         state = self._fast_step(state._replace(first_block=first_block), transition)
         lanes = lax.cond(
-            step % BLOCK == 0, lambda: self._slow_step(state, step // BLOCK), lambda: state.lanes
+            step % BLOCK == 0, lambda: self._slow_step(state, step), lambda: state.lanes
         )
         return state._replace(lanes=lanes)
 
@@ -109,7 +109,7 @@ class VariancePenalizedQ(ValueLearner):
         fast, slow = schedules.TwoTimescale(self.fast, self.slow)(transition.step, visit)
 
         sample = jnp.where(is_learning, lanes.features(transition), 0)
-        features = state.features.toward_at(pair, sample, 1.0 / visit)
+        features = state.features.toward_at(pair, sample, one_over(visit))
         next_value = _greedy_value(state, transition.next_observation, transition.next_allowed)
         at_reference = transition.next_observation == lanes.reference
         reference_value = jnp.where(at_reference, next_value, state.reference_value)
@@ -124,12 +124,12 @@ class VariancePenalizedQ(ValueLearner):
             reference_value=reference_value,
         )
 
-    def _slow_step(self, state: State, block: Array) -> Lanes:
-        def step() -> Lanes:
-            rate = schedules.rate(self.slow, block - 1, block - 1)
+    def _slow_step(self, state: State, step: Array) -> Lanes:
+        def move() -> Lanes:
+            rate = schedules.rate(self.slow, step, visits=step // BLOCK - 1)
             return state.lanes.step(state.reference_value, rate, state.experience, self.penalty)
 
-        return lax.cond(block == 1, lambda: state.lanes.centred_on(state.first_block), step)
+        return lax.cond(step == BLOCK, lambda: state.lanes.centred_on(state.first_block), move)
 
     def action_values(self, state: State, observation: Array | slice) -> Array:
         return state.q.value[observation, :, state.lanes.leader]
@@ -147,7 +147,8 @@ class VariancePenalizedQ(ValueLearner):
 def _greedy_value(state: State, observation: Array, allowed: Array) -> Array:
     """U at each lane's best action. It is G until all are tried, as the first may be an outlier."""
     greedy = greedy_action(state.q.value[observation], allowed[:, None], axis=0)
-    is_taken = jnp.arange(len(allowed))[:, None, None] == greedy  # faster than a gather
+    actions = jnp.arange(len(allowed), dtype=jnp.int32)
+    is_taken = actions[:, None, None] == greedy[None, None]  # faster than a gather
     value = jnp.sum(jnp.where(is_taken, state.values[observation], 0), axis=0)
     is_known = jnp.all((state.visits[observation] > 0) | ~allowed)
     return jnp.where(is_known, value, state.reference_value)

@@ -18,7 +18,7 @@ from jaxrl_vp.pytrees import pytree, static
 def shifted(logits: Array, allowed: Any) -> Array:
     """Make the largest logit 0, so that no exponential overflows, and the barred ones -inf."""
     largest = jax.lax.stop_gradient(tables.best(logits, allowed))
-    return jnp.where(allowed, logits - largest[..., None], -jnp.inf)
+    return tables.masked(logits - largest[..., None], allowed, -jnp.inf)
 
 
 def draw(key: Array, logits: Array, allowed: Any) -> Array:

@@ -16,7 +16,8 @@ from jaxrl_vp.schedules import StepSize, rate
 @pytree
 class Uniform:
     def probabilities(self, values: Array, allowed: Array, step: Array) -> Array:
-        return allowed / jnp.sum(allowed, axis=-1, keepdims=True, dtype=values.dtype)
+        weights = jnp.asarray(allowed, values.dtype)
+        return weights / jnp.sum(weights, axis=-1, keepdims=True)
 
     def choose(self, key: Array, values: Array, timestep: Timestep) -> Array:
         return draws.among(key, timestep.allowed)
@@ -51,7 +52,7 @@ class Boltzmann:
         shortfall = tables.best(values, allowed)[..., None] - values
         # A schedule may cool to 0, where a greedy action's 0 / 0 must still weigh 1.
         logits = jnp.where(shortfall > 0, -shortfall / rate(self.temperature, step), 0)
-        weights = jnp.where(allowed, jnp.exp(logits), 0)
+        weights = tables.masked(jnp.exp(logits), allowed, 0)
         return weights / jnp.sum(weights, axis=-1, keepdims=True)
 
     def choose(self, key: Array, values: Array, timestep: Timestep) -> Array:

@@ -20,16 +20,16 @@ from jaxrl_vp import tables
 from jaxrl_vp.errors import InputError, check_discount
 from jaxrl_vp.learners.action_values import ValueLearner, greedy_estimates
 from jaxrl_vp.learners.neural.network import Fit, Fitter, Greedy
-from jaxrl_vp.learners.step_sizes import averaging_rate, check_step_sizes
+from jaxrl_vp.learners.step_sizes import averaging_rate, check_step_sizes, one_over
 from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.policies.parameters import blank, hold_as_arrays
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree, static
-from jaxrl_vp.schedules import Polynomial, StepSize
+from jaxrl_vp.schedules import Adaptive, StepSize
 from jaxrl_vp.tables import Compensated
 
-STEP_SIZE = Polynomial(scale=0.003, offset=9999.0)
+STEP_SIZE = Adaptive(scale=0.003, offset=9999.0)
 _LAST_REFERENCE = 4096  # the step; by then a stream has usually left its transient states
 
 
@@ -121,7 +121,7 @@ class NeuralLearner(ValueLearner):
         self, running: Running, transition: Transition, rho: Array
     ) -> tuple[Running, Array]:
         """Return the new running means, and the reward in the networks' units."""
-        step, rate = transition.step, 1.0 / transition.step
+        step, rate = transition.step, one_over(transition.step)
         length: Array | float = 1.0  # in mean durations
         running = running._replace(reward=running.reward.toward(transition.reward, rate))
         if self.discount is None:

@@ -12,7 +12,7 @@ from jaxrl_vp.policies import Softmax, networks
 from jaxrl_vp.policies.networks import Network
 from jaxrl_vp.protocols import Box, Discrete, Spec, Transition
 from jaxrl_vp.pytrees import pytree, static
-from jaxrl_vp.schedules import StepSize
+from jaxrl_vp.schedules import Adaptive, StepSize
 
 _FIRST = "hidden0"
 _LONGEST_STRIDE = 32.0  # 1 / sqrt(1 - 0.999), where Adam's memory of squared gradients ends
@@ -59,10 +59,10 @@ class Greedy(Softmax):
 class Fit(NamedTuple):
     """A network with the state of its optimiser.
 
-    A one-hot input touches one row of the first layer. So each row has its own optimiser, on the
-    clock of its own visits, and the cost of a step does not grow with the number of observations.
-    A row is visited about once in O steps, so its steps are sqrt(O) times longer, as Adam would
-    make them if it saw the zeros in between.
+    A one-hot input touches one row of the first layer. So each row has its own optimiser, and the
+    cost of a step does not grow with the number of observations. A row is visited about once in O
+    steps. So an Adaptive step size runs on the clock of the row's visits, and is sqrt(O) times
+    longer, as Adam would make it if it saw the zeros in between.
     """
 
     params: Network
@@ -102,8 +102,10 @@ class Fitter(NamedTuple):
             lambda row, rest: loss(_with_first(rest, row[None]), jnp.int32(0)), argnums=(0, 1)
         )(row, rest)
         rest, shared = self._descend(rest, slope, fit.shared, step)
-        stride = min(len(table) ** 0.5, _LONGEST_STRIDE)
-        row, own = self._descend(row, row_slope, own, visits + 1, stride)
+        clock, stride = step, 1.0
+        if isinstance(self.step_size, Adaptive) and not hasattr(self.optimizer, "update"):
+            clock, stride = visits + 1, min(len(table) ** 0.5, _LONGEST_STRIDE)
+        row, own = self._descend(row, row_slope, own, clock, stride)
         table, rows = jax.tree.map(
             lambda whole, part: tables.write(whole, observation, part),
             (table, fit.rows),
@@ -114,7 +116,8 @@ class Fitter(NamedTuple):
     def _descend(
         self, params: Any, slope: Any, state: Any, step: Array, stride: float = 1.0
     ) -> tuple[Any, Any]:
-        change, state = self._optimizer(step).update(slope, state, params)
+        with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers
+            change, state = self._optimizer(step).update(slope, state, params)
         return jax.tree.map(lambda old, more: old + stride * more, params, change), state
 
     def _optimizer(self, step: Any) -> Any:

@@ -82,7 +82,7 @@ class B1(TwoTimescaleLearner):
         target = r - self.penalty * (r - rho) ** 2 - phi * t + best
         q = tables.move_toward(state.q, (i, a), target, mu)
 
-        rate = jnp.where(was_greedy, nu / (k + 1.0), 0)  # step 5, with its terms collected
+        rate = jnp.where(was_greedy, nu / (jnp.asarray(k, float) + 1), 0)  # step 5, collected
         seen = Moments(r, r**2, t)
         moments = jax.tree.map(lambda old, new: old + rate * (new - old), state.moments, seen)
         return State(q, moments, visits)
