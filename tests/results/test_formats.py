@@ -14,9 +14,12 @@ from toys import Corridor, PlainQ
 
 import jaxrl_vp as vp
 from jaxrl_vp.results import Described, is_whole, migration, names
+from jaxrl_vp.results.descriptions import rebuild
 
 FORMATS = Path(__file__).parent / "formats"
 RUNS = runs()
+MDP, AS_WRITTEN, _ = RUNS["q-learning-step-size"]
+RUNS["q-learning-step-size"] = MDP, replace(AS_WRITTEN, stretch=10.0), None  # the upgrade step
 ENDING = vp.Model.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]])
 
 
@@ -87,6 +90,24 @@ def test_each_file_of_version_1_opens_whole_and_goes_on(released, tmp_path, name
     assert_close(extended.trace, run(SEEDS, 400).trace)
     merged = vp.merge([stored, run(range(SEEDS, 3), STEPS)], assume_same_code="own" in name)
     assert len(merged.seeds) == 3
+
+
+def test_a_step_size_that_version_1_stretched_does_not_go_on_as_written(released, tmp_path):
+    path = shutil.copy(released / "q-learning-step-size.npz", tmp_path)
+    with pytest.raises(vp.CheckpointError, match=r"stretch \(10.0 against None"):
+        vp.sweep(MDP, AS_WRITTEN, SEEDS, 400, checkpoint=path)
+    problem, _, _ = RUNS["q-learning"]
+    learner = vp.learners.QLearning(step_size=vp.schedules.Polynomial(clock="visits"))
+    path = shutil.copy(released / "q-learning.npz", tmp_path)
+    with pytest.raises(vp.CheckpointError, match="different experiment"):
+        vp.sweep(problem, learner, SEEDS, 400, checkpoint=path)
+
+
+def test_a_number_that_version_1_scaled_is_read_as_an_adaptive_step_size():
+    old = {"type": "jaxrl_vp.learners.td:LinearTD", "fields": {"step_size": 0.1}}
+    step_size = migration.migrated(old, 1)["fields"]["step_size"]
+    assert rebuild(step_size) == vp.schedules.Adaptive(0.1, exponent=0.0)
+    assert migration.without_fitting(step_size) == 0.1
 
 
 def test_results_that_do_not_say_what_code_they_ran_merge_only_on_trust(released):

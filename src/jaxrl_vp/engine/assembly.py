@@ -33,7 +33,17 @@ def assemble(plan: Plan, ledger: Ledger, seeds: range, device: Any, code: Finger
         ledger.recorded if plan.record else None,
         attrs | made_by(device),
     )
-    return Result(final, trace, plan.points, shapes_of(plan), code)
+    return _checked(Result(final, trace, plan.points, shapes_of(plan), code))
+
+
+def _checked(result: Result) -> Result:
+    """Let a learner refuse its estimates, as its compiled code cannot raise."""
+    if hasattr(result.points[0].learner, "check_estimates"):
+        for case in result.cases():
+            for estimates in (case.final, case.trace):
+                if estimates is not None:
+                    case.learner.check_estimates(estimates)
+    return result
 
 
 def experiment(plan: Plan) -> dict[str, Any]:

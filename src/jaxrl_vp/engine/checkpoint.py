@@ -18,6 +18,7 @@ from jaxrl_vp.errors import CheckpointError
 from jaxrl_vp.files import locked, remove_partials, replacing
 from jaxrl_vp.results import archive, experiments
 from jaxrl_vp.results.fingerprints import Fingerprint
+from jaxrl_vp.results.migration import without_fitting
 from jaxrl_vp.results.result import models_of
 from jaxrl_vp.results.seals import seal
 
@@ -113,6 +114,8 @@ class Checkpoint:
     ) -> None:
         old_code = Fingerprint.stored(found.about)
         old, new = found.about["experiment"], self._fixed.about["experiment"]
+        if old_code is None:
+            old, new = map(without_fitting, (old, new))
         for reason in experiments.conflicts(old, new, old_code, code, plan.points):
             raise self._refusal(f"it holds a different experiment: {reason}")
         names = {f"{kind}/{name}" for kind in probe.sheets for name in found.group(kind)}

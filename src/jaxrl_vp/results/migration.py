@@ -4,7 +4,17 @@ import dataclasses
 from typing import Any
 
 from jaxrl_vp.results.descriptions import describe
-from jaxrl_vp.results.names import class_named, stored_name
+from jaxrl_vp.results.names import class_named, name_of, stored_name
+from jaxrl_vp.schedules import Adaptive, Polynomial
+
+_ADAPTIVE, _POLYNOMIAL = name_of(Adaptive), name_of(Polynomial)
+_STRETCHING = "learners.QLearning", "learners.ModelBuildingQ"
+_SCALING = (
+    "learners.OLPOMDP",
+    "learners.LinearTD",
+    "learners.NeuralQ",
+    "learners.NeuralModelBuildingQ",
+)
 
 
 def migrated(node: Any, version: int) -> Any:
@@ -20,7 +30,40 @@ def migrated(node: Any, version: int) -> Any:
         node["type"] = stored_name(*node["type"].split(":", 1))
     if "fields" in node:
         node["fields"] |= _gained(class_named(node["type"]), node["fields"])
+        if version == 1:
+            node["fields"] |= _fitted_step_sizes(node["type"].rpartition(":")[2], node["fields"])
     return node
+
+
+def without_fitting(node: Any) -> Any:
+    """Return a description that does not say which step sizes are Adaptive, as version 1 did not.
+
+    Whether that changes a run depends on the problem, so only a probe can tell.
+    """
+    if isinstance(node, list):
+        return [without_fitting(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    if node.get("type") not in (_ADAPTIVE, _POLYNOMIAL):
+        return {key: without_fitting(value) for key, value in node.items()}
+    return node | {"type": _POLYNOMIAL} if node["fields"]["exponent"] else node["fields"]["scale"]
+
+
+def _fitted_step_sizes(learner: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """In version 1 some learners fitted any step size to the problem, as now an Adaptive one."""
+    changes: dict[str, Any] = {}
+    if learner not in (*_STRETCHING, *_SCALING):
+        return changes
+    for name in stored.keys() & {"step_size", "fast", "slow"}:
+        if not isinstance(step_size := stored[name], dict):
+            if learner in _SCALING:
+                changes[name] = describe(Adaptive(step_size, exponent=0.0))
+        elif step_size.get("type") == _POLYNOMIAL:
+            changes[name] = step_size | {"type": _ADAPTIVE}
+        elif learner in _STRETCHING and stored["stretch"] is None:
+            discount = stored["discount"]
+            changes["stretch"] = 30.0 if discount is None else round(2 / (1 - discount), 9)
+    return changes
 
 
 def _gained(cls: Any, stored: dict[str, Any]) -> dict[str, Any]:
