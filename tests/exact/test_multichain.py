@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from exact import multichain_families as families
 
-from jaxrl_vp import ModelError, exact, problems
+from jaxrl_vp import InputError, ModelError, exact, problems
 
 
 def check(case, best_gains, rng):
@@ -74,3 +74,13 @@ def test_a_search_that_meets_its_bound_raises(bound, value, name, call, monkeypa
     monkeypatch.setattr(f"jaxrl_vp.exact.{bound}", value)
     with pytest.raises(ModelError, match="has not settled"):
         call(problems.load(name))
+
+
+def test_the_searches_along_the_ode_raise_at_their_bounds(monkeypatch):
+    monkeypatch.setattr("jaxrl_vp.exact.ode.MOST_SLOPES", 5)
+    monkeypatch.setattr("jaxrl_vp.exact.rest_points.MOST_STEPS", 2)
+    model, params = problems.load("gosavi-2"), np.full((2, 2), 50.0)
+    with pytest.raises(InputError, match="after 5 gradients"):
+        exact.parameter_path(model, None, params, [100.0], weight_decay=1)
+    with pytest.raises(ModelError, match="equilibrium has not settled"):
+        exact.equilibria(model, None, params, weight_decay=1)

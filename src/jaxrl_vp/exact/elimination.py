@@ -15,6 +15,7 @@ from jaxrl_vp.errors import ModelError
 LEAK = 1e-280  # added to every exit, so that no pivot is 0 and no expected time overflows
 DENSE_LIMIT = 12_000  # states left once fill-in has made the rest dense
 _PANEL = 32
+_WIDEST = 256  # rows in one product: Ctrl-C has to wait for it
 
 
 class DenseElimination:
@@ -41,7 +42,7 @@ def _factor_rows(work: np.ndarray, first: int, last: int) -> None:
             column /= pivot
             work[k + 1 : last, k + 1 :] -= column[:, None] * row
         return
-    middle = (first + last) // 2
+    middle = min((first + last) // 2, first + _WIDEST)
     top, bottom = slice(first, middle), slice(middle, last)
     _factor_rows(work, first, middle)
     work[bottom, top] = blas.dtrsm(1.0, work[top, top], work[bottom, top], side=1)

@@ -6,6 +6,7 @@ so it keeps another clock, and with weight decay it has other equilibria.
 """
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import jax
@@ -22,6 +23,7 @@ from jaxrl_vp.policies.parameters import real_array
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.pytrees import check_values
 
+MOST_SLOPES = 100_000
 _SUMMED_ONE_BY_ONE = 100_000
 
 
@@ -77,8 +79,18 @@ def parameter_path(
     distinct, which_time = np.unique(times, return_inverse=True)
     path = np.tile(starts.reshape(-1, 1), len(distinct))
     if distinct.any() and starts.size:
+        calls = count()
+
+        def slope(time: float, flat: np.ndarray) -> np.ndarray:
+            if next(calls) == MOST_SLOPES:
+                raise InputError(
+                    f"the path has reached only time {time:.3g} after {MOST_SLOPES:,} gradients, "
+                    "which is the limit: ask for earlier times, or use equilibria for its end"
+                )
+            return field(flat)
+
         solution = solve_ivp(
-            lambda _, flat: field(flat),
+            slope,
             (0, distinct[-1]),
             starts.ravel(),
             method="DOP853",

@@ -17,6 +17,7 @@ from jaxrl_vp.exact.elimination import DenseElimination, SparseElimination
 SMALL = 150  # states; up to here dense elimination is the quickest way as well as the safest
 _TRUSTED_STEPS = 1e6  # a solver that subtracts loses up to log10 of the longest passage in digits
 _NARROW_BAND = 150
+_FULL_BAND = 0.1  # of the states
 _SMALL_CYCLE = 30  # states
 _REFINEMENTS = 5
 _KRYLOV_STEPS = 200
@@ -191,6 +192,9 @@ def _large_solver(moves: sparse.csr_array, exits: np.ndarray) -> Solver:
     is_direct = order is not None or is_narrow(moves)
     steps = None if is_direct else krylov.attempt(np.ones(len(exits)))
     if steps is None:
+        # LU factors that fill in would take one long call, which Ctrl-C cannot stop.
+        if not is_direct and np.mean(band_order(moves)[1]) > _FULL_BAND * len(exits):
+            return SparseElimination(moves, exits)
         try:
             quick = SparseLU(system, order)
         except RuntimeError:  # singular to working precision

@@ -30,11 +30,12 @@ _SLIGHT = 1e-14  # of the rewards involved
 _LONGEST_PASSAGE = 1e12  # steps; beyond it, each evaluation may need decimal arithmetic
 
 
-def unsettled(search: str, steps: int) -> ModelError:
-    return ModelError(
-        f"{search} has not settled after {steps:,} steps, which is its limit. Rounding may keep it "
-        "going: remove any negligible probabilities and differences in reward"
-    )
+def unsettled(
+    search: str,
+    steps: int,
+    cause: str = "Remove any negligible probabilities and differences in reward",
+) -> ModelError:
+    return ModelError(f"{search} has not settled after {steps:,} steps, its limit. {cause}")
 
 
 class Optimum(NamedTuple):

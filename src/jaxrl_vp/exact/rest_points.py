@@ -10,10 +10,12 @@ import numpy as np
 
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact.ode import Field
+from jaxrl_vp.exact.policy_iteration import unsettled
 from jaxrl_vp.model import Model
 from jaxrl_vp.policies.protocol import Params, Policy
 
 MOST_PARAMETERS = 1000
+MOST_STEPS = 300
 _FLAT = 1e-8  # of the rewards' range: a slope of the field that cannot be told from 0
 _BATCH_ENTRIES = 2**20
 
@@ -66,11 +68,14 @@ def equilibria(
 
 
 def _settle(field: Field, points: np.ndarray, flat: float) -> np.ndarray:
-    """Return where each row comes to rest, or NaN."""
+    """Return where each row comes to rest, or NaN if it grows for ever."""
     ends, moving = np.full_like(points, np.nan), np.arange(len(points))
-    for _ in range(300):
+    farthest = np.zeros(len(points))  # in the first half of the steps
+    for count in range(MOST_STEPS):
         drift, jacobians = field(points), _jacobians(field, points)
         eigenvalues, reach = np.linalg.eigvals(jacobians), 1 + np.linalg.norm(points, axis=1)
+        if 2 * count < MOST_STEPS:
+            farthest[moving] = np.maximum(farthest[moving], reach)
         # The inverse of the time step: move by a tenth of the reach at most.
         pace = np.maximum(10 * np.linalg.norm(drift, axis=1) / reach, flat)
         pace = np.maximum(pace, 2 * eigenvalues.real.max(axis=1))
@@ -83,6 +88,10 @@ def _settle(field: Field, points: np.ndarray, flat: float) -> np.ndarray:
         points, moving = (each[~(settled | saturated)] for each in (points, moving))
         if not len(moving):
             break
+    if (1 + np.linalg.norm(points, axis=1) <= farthest[moving]).any():
+        raise unsettled(
+            "the search for an equilibrium", MOST_STEPS, "The path may go round a cycle"
+        )
     return ends
 
 

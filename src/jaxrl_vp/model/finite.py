@@ -308,7 +308,7 @@ class Model:
 
     def to_columns(self) -> dict[str, np.ndarray]:
         """Return the whole model as named arrays. `from_columns` reads them back exactly."""
-        about = {"name": self.name, "discount": self.discount, "costs": self.costs}
+        about: dict[str, Any] = {"name": self.name, "discount": self.discount, "costs": self.costs}
         if self.restarting_pairs:
             about["restarting_pairs"] = self.restarting_pairs
         return {
