@@ -119,6 +119,8 @@ def test_results_that_do_not_say_what_code_they_ran_merge_only_on_trust(released
 @pytest.mark.parametrize(
     ("problem", "learner", "message"),
     [
+        (MDP, vp.learners.LinearTD(step_size=vp.schedules.Logarithmic()), "assume_same_code"),
+        (MDP, vp.learners.VariancePenalizedQ(slow=vp.schedules.Polynomial(), lanes=2), "assume"),
         (ENDING, vp.learners.QLearning(), "did not start a new episode"),
     ],
 )

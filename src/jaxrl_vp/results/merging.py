@@ -9,6 +9,7 @@ import xarray as xr
 
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.results.experiments import conflicts, has_own_code
+from jaxrl_vp.results.migration import may_have_changed
 from jaxrl_vp.results.result import Result
 
 
@@ -35,7 +36,8 @@ def merge(results: Iterable[Result], *, assume_same_code: bool = False) -> Resul
             raise InputError(f"results {j + 1} and {k + 1} are of different experiments: {reason}")
     if None in firsts and len(results) > 1 and not assume_same_code:
         grid = experiments[0]["grid"]
-        if has_own_code(grid):
+        has_changed = len(firsts) > 1 and any(may_have_changed(each["learner"]) for each in grid)
+        if has_changed or has_own_code(grid):
             raise InputError(
                 f"result {firsts[None] + 1} does not say what code it ran, since release 0.1.0 "
                 "made it. If they all ran the same rule, give assume_same_code=True"

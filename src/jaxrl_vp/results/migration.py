@@ -8,6 +8,7 @@ from jaxrl_vp.results.names import class_named, name_of, stored_name
 from jaxrl_vp.schedules import Adaptive, Polynomial
 
 _ADAPTIVE, _POLYNOMIAL = name_of(Adaptive), name_of(Polynomial)
+_STEP_SIZES = {"step_size", "fast", "slow"}
 _STRETCHING = "learners.QLearning", "learners.ModelBuildingQ"
 _SCALING = (
     "learners.OLPOMDP",
@@ -49,12 +50,21 @@ def without_fitting(node: Any) -> Any:
     return node | {"type": _POLYNOMIAL} if node["fields"]["exponent"] else node["fields"]["scale"]
 
 
+def may_have_changed(learner: dict[str, Any]) -> bool:
+    """Say whether version 1 may have read a learner's step size in a way that no setting gives."""
+    name, fields = learner["type"].rpartition(":")[2], learner.get("fields", {})
+    schedules = {key: fields[key] for key in _STEP_SIZES if isinstance(fields.get(key), dict)}
+    if name == "learners.VariancePenalizedQ" and "slow" in schedules:
+        return schedules["slow"].get("fields", {}).get("clock") != "visits"  # it counted blocks
+    return name in _SCALING and any(each.get("type") != _ADAPTIVE for each in schedules.values())
+
+
 def _fitted_step_sizes(learner: str, stored: dict[str, Any]) -> dict[str, Any]:
     """In version 1 some learners fitted any step size to the problem, as now an Adaptive one."""
     changes: dict[str, Any] = {}
     if learner not in (*_STRETCHING, *_SCALING):
         return changes
-    for name in stored.keys() & {"step_size", "fast", "slow"}:
+    for name in stored.keys() & _STEP_SIZES:
         if not isinstance(step_size := stored[name], dict):
             if learner in _SCALING:
                 changes[name] = describe(Adaptive(step_size, exponent=0.0))
