@@ -43,6 +43,11 @@ def test_a_baseline_without_a_grid_meets_every_point():
     assert {"bias", "bias_setting", "learner"} <= set(comparison.to_frame())
 
 
+def test_a_grid_key_named_like_a_column_of_another_table_keeps_its_digits():
+    text = str(vp.compare(stacked([run(BEST, BEST)] * 2, rate=[0.001, 0.002])))
+    assert {"0.001", "0.002"} <= set(text.split())
+
+
 def test_intervals_across_models_count_models_and_not_seeds():
     optimal = [90, 50, 70, 60]
     runs = [run(*[BEST] * n, *[WORSE] * (100 - n)) for n in optimal]

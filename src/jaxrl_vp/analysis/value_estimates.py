@@ -14,7 +14,7 @@ from jaxrl_vp.model.sparse import reachable
 
 SHIFTED = (
     "Each seed's Q-values are shifted by their free constant, so that those of the optimal actions "
-    "are right on average."
+    "are right on average over time."
 )
 
 
@@ -79,9 +79,10 @@ def hold_q(findings: Findings, scales: Scales, q: Series, scores: Scores) -> Non
 
     exact = optimum.solution.q[model.allowed]
     if optimum.discount is None:
-        anchors = (scales.visited[:, None] & (optimum.policy > 0))[model.allowed]
-        constant = (q.values[:, anchors] - exact[anchors, None]).mean(axis=1, keepdims=True)
-        q = q.with_values(q.values - constant)
+        weights = (optimum.solution.time_share[:, None] * optimum.policy)[model.allowed]
+        used = weights > 0
+        constant = weights[used] @ (q.values[:, used] - exact[used, None])
+        q = q.with_values(q.values - constant[:, None])
         findings.notes.append(SHIFTED)
 
     passing, failing = (each[model.allowed] for each in scales.q_values())
