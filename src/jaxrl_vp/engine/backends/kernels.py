@@ -68,7 +68,7 @@ def _fitted(backend: Backend, traced: Traced, wanted: BlockShape, device: Any) -
 @functools.lru_cache(maxsize=128)
 def _compiled(backend: Backend, traced: Traced, shape: BlockShape, device: Any) -> Kernel:
     begin, advance = functions(backend, traced, shape, device.platform)
-    inputs = arguments(traced, shape, jax.sharding.SingleDeviceSharding(device))
+    inputs = arguments(traced, shape, jax.device_put(0, device).sharding)
     begin = jax.jit(begin).lower(*inputs[:2]).compile()
     advance = jax.jit(advance).lower(*inputs).compile(backend.compiler_options(traced))
     uses = [use for each in (begin, advance) if (use := each.memory_analysis())]
