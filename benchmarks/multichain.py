@@ -25,7 +25,9 @@ def measure(seed: int) -> dict[str, object]:
     began = time.process_time()
     mean = exact.solve(model).mean
     seconds = time.process_time() - began
-    return {"family": family, "seconds": seconds, "error": abs(mean - best_mean())}
+    error = abs(mean - best_mean())
+    print(f"{seed}: {family}, {seconds:.2f} s, off by {error:.0e}", file=sys.stderr)
+    return {"family": family, "seconds": seconds, "error": error}
 
 
 def main(count: int = 200) -> int:

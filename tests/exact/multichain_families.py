@@ -105,20 +105,32 @@ def by_value_iteration(case):
     return limit(lambda gain: np.maximum(staying, best(moves @ gain)), staying)
 
 
+def least_sum(count, **constraints):
+    """Minimise the sum of the first variables. HiGHS sometimes needs a second method."""
+    costs = np.arange(constraints["A_ub"].shape[1]) < count
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    for method in "highs-ds", "highs-ipm":
+        program = optimize.linprog(1.0 * costs, **constraints, method=method, options=options)
+        if program.success:
+            return program.x[:count]
+    raise AssertionError(program.message)
+
+
 def by_linear_program(case):
     """The least gains g for which some h has g >= P g and g + h >= r + P h."""
     n, actions = case.reward.shape
     own = sparse.kron(sparse.eye_array(n), np.ones((actions, 1)))
     drift = case.matrix() - own
-    program = optimize.linprog(
-        np.repeat([1.0, 0.0], n),
+    if not case.reward[abs(drift).sum(axis=1).reshape(n, actions) > 1e-12].any():
+        # Only staying put pays, so h is not needed.
+        bounds = [(least, None) for least in case.reward.max(axis=1)]
+        return least_sum(n, A_ub=drift, b_ub=np.zeros(n * actions), bounds=bounds)
+    return least_sum(
+        n,
         A_ub=sparse.block_array([[drift, None], [-own, drift]]),
         b_ub=np.append(np.zeros(n * actions), -case.reward),
         bounds=(None, None),
-        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     )
-    assert program.success, program.message
-    return program.x[:n]
 
 
 def by_concave_majorant(case):
