@@ -13,7 +13,7 @@ from importlib.util import find_spec
 import numpy as np
 
 import jaxrl_vp as vp
-from jaxrl_vp.analysis.intervals import mean_interval, wilson_interval
+from jaxrl_vp.analysis.statistics.intervals import mean_interval, wilson_interval
 from jaxrl_vp.simulation import score_learned
 
 GAIN_TOLERANCE = 0.05

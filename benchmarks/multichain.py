@@ -13,7 +13,7 @@ import pandas as pd
 
 from jaxrl_vp import exact
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "exact"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "kit"))
 from multichain_families import draw
 
 LIMIT_SECONDS = 10

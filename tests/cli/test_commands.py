@@ -27,7 +27,7 @@ def command(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("jaxrl_vp.analysis.gallery.gallery", lambda comparison: [])
+    monkeypatch.setattr("jaxrl_vp.analysis.reports.gallery.gallery", lambda comparison: [])
 
 
 def test_the_main_job(command):

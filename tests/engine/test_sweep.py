@@ -10,7 +10,7 @@ import xarray as xr
 from toys import Corridor, Listener, PlainQ, random_model
 
 import jaxrl_vp as vp
-from jaxrl_vp.engine import blocks
+from jaxrl_vp.engine.running import blocks
 
 A1 = vp.learners.published.A1
 SMALL, LARGE = random_model(2, 2), random_model(40, 3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from model_views import assert_same, dense
 
 import jaxrl_vp as vp
-from jaxrl_vp.spreadsheet import escape, unescape, write_csv
+from jaxrl_vp.support.spreadsheet import escape, unescape, write_csv
 
 
 def round_trip(model, path, **options):

@@ -10,7 +10,7 @@ from value_learning import explored, first_state
 import jaxrl_vp as vp
 from jaxrl_vp import learners
 from jaxrl_vp.learners import published, registry
-from jaxrl_vp.learners.action_values import ValueLearner
+from jaxrl_vp.learners.tabular.action_values import ValueLearner
 from jaxrl_vp.schedules import Polynomial
 
 

@@ -13,8 +13,9 @@ from released_runs import ARCHIVE, SEEDS, STEPS, runs
 from toys import Corridor, PlainQ
 
 import jaxrl_vp as vp
-from jaxrl_vp.results import Described, is_whole, migration, names
+from jaxrl_vp.results import Described, is_whole, names
 from jaxrl_vp.results.descriptions import rebuild
+from jaxrl_vp.results.storage import migration
 
 FORMATS = Path(__file__).parent / "formats"
 RUNS = runs()

@@ -12,7 +12,7 @@ from toys import Corridor, PlainQ
 import jaxrl_vp as vp
 from jaxrl_vp.results import Described, descriptions, is_whole
 from jaxrl_vp.results.names import class_named, name_of
-from jaxrl_vp.results.seals import seal
+from jaxrl_vp.results.storage.seals import seal
 
 A1 = vp.learners.published.A1
 

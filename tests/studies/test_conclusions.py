@@ -7,7 +7,7 @@ import pytest
 
 import jaxrl_vp as vp
 from jaxrl_vp import studies
-from jaxrl_vp.studies.conjecture import judge
+from jaxrl_vp.studies.value_learning.neural_networks import judge
 
 
 def test_the_catalogue_imports_no_study():

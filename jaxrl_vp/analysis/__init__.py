@@ -1,0 +1,30 @@
+"""Seeds held against exact answers: statistics, plots and reports."""
+
+from importlib import import_module
+from typing import Any
+
+from jaxrl_vp.analysis.comparison import Comparison, compare
+from jaxrl_vp.analysis.reports.documents import Table
+from jaxrl_vp.analysis.reports.page import Plot, Section, save_plot, write_page
+from jaxrl_vp.analysis.reports.report import write_report
+from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis.statistics.quantities import Quantity
+
+__all__ = [
+    "Comparison",
+    "Findings",
+    "Plot",
+    "Quantity",
+    "Section",
+    "Table",
+    "compare",
+    "save_plot",
+    "write_page",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":  # Matplotlib takes a while to import
+        return import_module(f"{__name__}.plots")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,232 @@
+"""`compare`: hold every seed against the exact answer."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from jaxrl_vp.analysis.assessing import assess
+from jaxrl_vp.analysis.reports import sentences, summary
+from jaxrl_vp.analysis.reports.documents import Table, percent, to_html, to_text
+from jaxrl_vp.analysis.statistics.across import across_models, paired_differences
+from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis.statistics.intervals import Verdict, worst
+from jaxrl_vp.analysis.statistics.quantities import Quantity, Settings
+from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
+from jaxrl_vp.exact.display import json_safe
+from jaxrl_vp.results import Result
+from jaxrl_vp.support.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DEFAULT = Settings()
+_MOST_PATHS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What `compare` found.
+
+    Attributes:
+        points: The findings for each learner, model and grid point, with intervals across seeds.
+        across_models: For each learner and grid point, the same with intervals across models.
+        differences: Each point minus the baseline, seed by seed.
+        differences_across_models: Those differences, with intervals across models.
+    """
+
+    points: list[Findings]
+    across_models: list[Findings]
+    baseline: str | None
+    differences: list[Findings]
+    differences_across_models: list[Findings]
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst verdict of any point; "undecided" if nothing could be judged."""
+        return worst(point.verdict for point in self.points) or "undecided"
+
+    @property
+    def heading(self) -> str:
+        return sentences.heading(self.points)
+
+    def at(self, coords: Mapping[str, Any] | None = None, /, **more: Any) -> Findings:
+        """Return the one point with these labels, as in `at(learner="mine", penalty=0.15)`."""
+        wanted = {**(coords or {}), **more}.items()
+        found = [point for point in self.points if wanted <= point.coords.items()]
+        if len(found) != 1:
+            raise InputError(
+                f"{len(found)} of the {len(self.points)} points match {dict(wanted)}: give "
+                f"labels that pick one, such as {self.points[0].coords}"
+            )
+        return found[0]
+
+    def __getitem__(self, name: str) -> Quantity:
+        """Return a quantity of a comparison that has one point."""
+        return self.at()[name]
+
+    def parts(self) -> list[str | Table]:
+        """The sentences and tables that are shown below the heading."""
+        points, level = self.points, percent(self.points[0].settings.level)
+        minus = f"Each learner minus {self.baseline}, seed by seed, with {level} intervals"
+        pooled = f"Means over models, with {level} intervals across models."
+        remarks = [*sentences.remarks(points), *sentences.remarks(self.differences)]
+        parts = [
+            *(_one_point(points[0]) if len(points) == 1 else [summary.grid_table(points)]),
+            summary.interval_table(self.across_models, "models", "mean", pooled),
+            summary.interval_table(self.differences, "differences", "difference", f"{minus}."),
+            summary.interval_table(
+                self.differences_across_models,
+                "differences-across-models",
+                "difference",
+                f"{minus} across models.",
+            ),
+            " ".join(dict.fromkeys(remarks)),
+            sentences.about_verdict(points, self.verdict),
+        ]
+        return [part for part in parts if len(part if isinstance(part, str) else part.frame)]
+
+    def __repr__(self) -> str:
+        return to_text([self.heading, *self.parts()])
+
+    def _repr_html_(self) -> str:
+        return to_html([self.heading, *self.parts()])
+
+    def plot(self) -> "Figure":
+        """Draw the main plots in one figure. `analysis.plots` draws each on axes of your own."""
+        from jaxrl_vp.analysis.reports.gallery import overview
+
+        return overview(self)
+
+    def to_frame(self, part: str = "points", *, last_only: bool = False) -> pd.DataFrame:
+        """A row for each point, quantity, entry and recorded step.
+
+        Args:
+            part: "points", "across_models", "differences" or "differences_across_models".
+            last_only: Keep only the end of the run.
+        """
+        if part not in self._lists():
+            raise InputError(unknown_name("part", part, self._lists()))
+        return summary.stacked(
+            [
+                (point.coords, quantity.to_frame(last_only))
+                for point in self._lists()[part]
+                for quantity in point.quantities.values()
+            ]
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The end of the run as JSON values, with None for what is not finite."""
+        settings = self.points[0].settings
+        about = {"heading": self.heading, "verdict": self.verdict, "baseline": self.baseline}
+        lists = {part: list(map(_point_dict, points)) for part, points in self._lists().items()}
+        return about | {"tolerance": settings.tolerance, "level": settings.level} | lists
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_frame()`, with labels that a spreadsheet will not run as formulas."""
+        write_csv(self.to_frame(), path)
+
+    def to_latex(self) -> str:
+        """The printed tables, for a document that uses the booktabs package."""
+        return "\n".join(part.to_latex() for part in self.parts() if isinstance(part, Table))
+
+    def _lists(self) -> dict[str, list[Findings]]:
+        return {name: value for name, value in vars(self).items() if name != "baseline"}
+
+
+def compare(
+    results: Result | Mapping[str, Result],
+    baseline: str | None = None,
+    *,
+    tolerance: float = _DEFAULT.tolerance,
+    level: float = _DEFAULT.level,
+    curve_seeds: int | None = None,
+    horizon: int = _DEFAULT.horizon,
+    paths: bool | None = None,
+) -> Comparison:
+    """Hold a result, or a dict of them by learner, against the exact answers.
+
+    Args:
+        baseline: The learner that the others are paired with; by default the first.
+        tolerance: The largest bias that passes, as a share of each quantity's scale.
+        level: The confidence of every interval.
+        curve_seeds: How many seeds' policies are scored before the last step. By default all,
+            or on a large model as many as take about a second.
+        horizon: Where there is no model, the steps for which each final policy is simulated.
+        paths: Whether to solve the mean ODE of a published learner, which takes about a second
+            at each point. By default, if there are at most 8 points.
+    """
+    named = _by_learner(results, baseline)
+    grid = [point for result in named.values() for point in result.points]
+    settings = Settings(
+        check_number("tolerance", tolerance, above=0),
+        check_number("level", level, above=0, below=1),
+        None if curve_seeds is None else check_count("curve_seeds", curve_seeds),
+        check_count("horizon", horizon),
+        len(grid) <= _MOST_PATHS if paths is None else bool(paths),
+        is_penalized=any(point.objective.penalty for point in grid),
+    )
+    points = []
+    for name, result in named.items():
+        for case in result.cases():
+            coords = {"learner_setting" if k == "learner" else k: v for k, v in case.coords.items()}
+            points.append(assess(case, settings, {"learner": name} | coords if name else coords))
+    if len(named) == 1:
+        return Comparison(points, across_models(points), None, [], [])
+    baseline = next(iter(named)) if baseline is None else str(baseline)
+    differences = paired_differences(points, baseline)
+    pooled = across_models(points), across_models(differences, paired=True)
+    return Comparison(points, pooled[0], baseline, differences, pooled[1])
+
+
+def _by_learner(results: Any, baseline: str | None) -> dict[str, Result]:
+    is_dict = isinstance(results, Mapping)
+    named = {str(name): each for name, each in results.items()} if is_dict else {"": results}
+    if not named or (is_dict and "" in named):
+        raise InputError("compare needs at least one result, and a name for each in a dict")
+    for name, result in named.items():
+        if not isinstance(result, Result):
+            raise InputError(
+                f"compare takes what `sweep` or `load_result` returns, or a dict of those, not "
+                f"a {type(result).__name__}" + f" (at {name!r})" * is_dict
+            )
+    if baseline is not None and not is_dict:
+        raise InputError("a baseline needs a dict of results, one for each learner")
+    if baseline is not None and str(baseline) not in named:
+        raise InputError(unknown_name("baseline", baseline, named))
+    return named
+
+
+def _one_point(point: Findings) -> Iterator[str | Table]:
+    if point.choices is not None:
+        yield summary.choice_table(point.choices)
+    yield summary.quantity_table([point], "estimates")
+    yield " ".join(sentences.about_policies(point))
+    yield summary.rate_table([point])
+
+
+def _point_dict(point: Findings) -> dict[str, Any]:
+    choices = {} if point.choices is None else point.choices
+    return {
+        "coords": {key: json_safe(value) for key, value in point.coords.items()},
+        "verdict": point.verdict,
+        "answer": point.answer,
+        "is_bound": point.is_bound,
+        "overflowed": point.overflowed,
+        "notes": point.notes,
+        "path_gap": point.path and json_safe(point.path.gap),
+        "policy": {key.replace(" ", "_"): json_safe(column) for key, column in choices.items()},
+        "quantities": {name: _quantity_dict(each) for name, each in point.quantities.items()},
+    }
+
+
+def _quantity_dict(quantity: Quantity) -> dict[str, Any]:
+    """Each statistic is a number, or for an array a list with an item for each entry."""
+    last = quantity.to_frame(last_only=True).drop(columns=["quantity", "step", "verdict"])
+    columns = {key: json_safe(column) for key, column in last.items()}
+    if quantity.is_number:
+        columns = {key: column[0] for key, column in columns.items() if key != "entry"}
+    rate = quantity.rate and {key: json_safe(x) for key, x in quantity.rate._asdict().items()}
+    return columns | {"verdict": quantity.verdict, "rate": rate}

@@ -1,0 +1,91 @@
+"""What the plots share: figures that need no display, plain labels, colours and scales."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxrl_vp.support.text import printable
+
+SIZE = 6.0, 3.8  # inches
+EXACT: dict[str, Any] = {"linestyle": (0, (4, 2)), "linewidth": 1.2, "zorder": 3}
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666"
+_LONGEST_LABEL = 40
+
+
+class Canvas(Figure):
+    """A figure that pyplot knows nothing of, and that a notebook shows all the same."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        with missing_glyphs_allowed():
+            self.savefig(image, format="png")
+        return image.getvalue()
+
+
+@contextmanager
+def missing_glyphs_allowed() -> Iterator[None]:
+    """A label may be in a script that the font lacks. Its box is plain enough without a warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def axes(ax: Axes | None = None) -> Axes:
+    """Return `ax`, or axes on a new figure."""
+    if ax is None:
+        ax = Canvas(SIZE, layout="constrained").add_subplot()
+        tidy(ax)
+    return ax
+
+
+def tidy(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def plain(text: Any, width: int = _LONGEST_LABEL) -> str:
+    """Make text that Matplotlib draws as it is: not as mathematics, nor hidden from a legend."""
+    text = printable(text, width).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def colours(count: int) -> Sequence[Any]:
+    if count <= len(_COLOURS):
+        return _COLOURS[:count]
+    return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def legend(ax: Axes, title: str | None = None, beside: bool = False) -> None:
+    """Put a short legend where it hides least, and a long one beside the axes."""
+    labels = ax.get_legend_handles_labels()[1]
+    outside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    options: dict[str, Any] = outside if beside or len(labels) > 5 else {"edgecolor": "none"}
+    if labels:
+        ax.legend(title=title, fontsize="small", title_fontsize="small", **options)
+
+
+def log_scale(ax: Axes, which: str) -> None:
+    """A logarithmic axis with plain numbers, which draw far faster than powers of ten."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = getattr(ax, f"{which}axis")
+    low, high = sorted(axis.get_view_interval())
+    if high < 30 * low:
+        locator = ticker.LogLocator(subs=(1, 2, 5)) if high > 3 * low else ticker.MaxNLocator(5)
+        axis.set_major_locator(locator)
+    axis.set_major_formatter(lambda value, _: _short(value))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def _short(value: float) -> str:
+    if 1000 <= value < 1e7:
+        return f"{value:,.0f}"
+    return f"{value:.4g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")

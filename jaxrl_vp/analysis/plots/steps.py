@@ -1,0 +1,138 @@
+"""Plots against the number of steps. Step 0 has no place on their logarithmic axis."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from jaxrl_vp.analysis.comparison import Comparison
+from jaxrl_vp.analysis.plots import canvas
+from jaxrl_vp.analysis.plots.canvas import EXACT, plain
+from jaxrl_vp.analysis.plots.grids import by_point, spread
+from jaxrl_vp.analysis.plots.selection import Line, Source, having, legend_title, lines, points_of
+from jaxrl_vp.analysis.reports.documents import percent
+from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis.statistics.intervals import Interval
+from jaxrl_vp.analysis.statistics.quantities import Quantity
+from jaxrl_vp.errors import InputError
+
+
+def has_curve(quantity: Quantity) -> bool:
+    return bool(np.count_nonzero(quantity.steps) > 1)
+
+
+def curves(source: Source, quantity: str | None = None, ax: Axes | None = None) -> Axes:
+    """The median over seeds, bands that hold 50% and 90% of them, and the exact answer.
+
+    A quantity that has only its last value is drawn by `spread`.
+    """
+    name, points = having(points_of(source), quantity)
+    if not any(has_curve(point[name]) for point in points):
+        return spread(points, name, ax)
+    ax, drawn = canvas.axes(ax), lines(points, name)
+    is_alone, in_view = len(drawn) == 1, []
+    has_one_answer = len({line.quantity.exact[-1, line.entry] for line in drawn}) == 1
+    for line in drawn:
+        steps, low, lower, median, upper, high = _after_start(line, *line.quantity.quantiles)
+        band: dict[str, Any] = {"color": line.colour, "linewidth": 0}
+        _plot(ax, steps, median, line, line.label or "median")
+        ax.fill_between(steps, lower, upper, alpha=0.3, label="50% of seeds" * is_alone, **band)
+        ax.fill_between(steps, low, high, alpha=0.12, label="90% of seeds" * is_alone, **band)
+        _, exact = _after_start(line, line.quantity.exact)
+        ax.plot(steps, exact, color="black" if has_one_answer else line.colour, **EXACT)
+        late = slice(len(steps) // 2, None)
+        in_view += [lower, upper, exact, low[late], high[late]]
+    _zoom(ax, np.concatenate(in_view))
+    if any(line.quantity.has_exact for line in drawn):
+        ax.plot([], [], color="black", label=drawn[0].point.exact_label(name), **EXACT)
+    return _finish(ax, points, name)
+
+
+def errors(source: Source, quantity: str | None = None, ax: Axes | None = None) -> Axes:
+    """The root mean squared error on logarithmic axes, with its fitted rate."""
+    name, points = having(points_of(source), quantity)
+    points = [point for point in points if (point[name].error[point[name].steps > 0] > 0).any()]
+    if not points:
+        raise InputError(f"{name!r} has no error to draw: no exact answer, or it is always met")
+    ax = canvas.axes(ax)
+    for line in lines(points, name, by_entry=False):
+        error, rate = line.quantity.error, line.quantity.rate
+        steps, error = _after_start(line, np.where(error > 0, error, np.nan)[:, None], entry=0)
+        text = [line.label]
+        if rate:
+            ends = np.array([rate.first_step, rate.last_step])
+            ax.plot(ends, rate.error_at(ends), color="black", **EXACT)
+            has_room = len(points) <= 4 and math.isfinite(rate.low)
+            text.append(
+                f"rate {rate.slope:z.2f}" + f" ({rate.low:z.2f} to {rate.high:z.2f})" * has_room
+            )
+        _plot(ax, steps, error, line, ": ".join(filter(None, text)), marker=".")
+    if any(point[name].rate for point in points):
+        ax.plot([], [], color="black", label="fit", **EXACT)
+    canvas.log_scale(ax, "y")
+    return _finish(ax, points, f"RMS error of {name}")
+
+
+def share_optimal(source: Source, near: bool = False, ax: Axes | None = None) -> Axes:
+    """The share of seeds whose policy is optimal, or `near` it, with Wilson's interval."""
+    name, points = having(points_of(source), "share near-optimal" if near else "share optimal")
+    if not any(has_curve(point[name]) for point in points):
+        return by_point(points, name, ax=ax)
+    ax = canvas.axes(ax)
+    _means(ax, lines(points, name))
+    ax.set_ylim(-0.02, 1.02)
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    return _finish(ax, points, f"{name.removeprefix('share ')} seeds")
+
+
+def differences(
+    comparison: Comparison, quantity: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each learner minus the baseline, seed by seed, with the interval of the mean."""
+    if not comparison.differences:
+        raise InputError("differences need a comparison of a dict of two or more results")
+    name, points = having(comparison.differences, quantity)
+    text = f"{name} minus {plain(comparison.baseline, 20)}'s"
+    if not any(has_curve(point[name]) for point in points):
+        return by_point(points, name, ax=ax, label=text)
+    ax = canvas.axes(ax)
+    ax.axhline(0, color="black", **EXACT)
+    named = plain(points[0].coords["learner"])
+    _means(ax, [line._replace(label=line.label or named) for line in lines(points, name)])
+    _finish(ax, points, "").set_ylabel(text)
+    return ax
+
+
+def _zoom(ax: Axes, values: np.ndarray) -> None:
+    """Zoom to these values if a few wild early seeds would flatten all that follows."""
+    values = values[np.isfinite(values)]
+    if len(values) and 0 < (span := np.ptp(values)) < np.ptp(ax.get_ylim()) / 2:
+        ax.set_ylim(values.min() - span / 4, values.max() + span / 4)
+
+
+def _means(ax: Axes, drawn: list[Line]) -> None:
+    for line in drawn:
+        steps, *interval = _after_start(line, *line.quantity.learned)
+        mean = Interval(*interval)
+        text = f"{percent(line.point.settings.level)} interval" * (len(drawn) == 1)
+        _plot(ax, steps, mean.estimate, line, line.label)
+        ax.fill_between(steps, mean.low, mean.high, color=line.colour, alpha=0.2, lw=0, label=text)
+
+
+def _plot(ax: Axes, steps: np.ndarray, y: np.ndarray, line: Line, text: str, **style: Any) -> None:
+    style = style if len(steps) > 1 else {"marker": "o"}
+    ax.plot(steps, y, color=line.colour, label=text, **style)
+
+
+def _after_start(line: Line, *arrays: np.ndarray, entry: int | None = None) -> list[np.ndarray]:
+    later, entry = line.quantity.steps > 0, line.entry if entry is None else entry
+    return [line.quantity.steps[later], *(array[later, entry] for array in arrays)]
+
+
+def _finish(ax: Axes, points: list[Findings], ylabel: str) -> Axes:
+    canvas.log_scale(ax, "x")
+    ax.set(xlabel="steps", ylabel=plain(ylabel))
+    canvas.legend(ax, legend_title(points))
+    return ax

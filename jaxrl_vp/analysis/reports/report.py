@@ -1,0 +1,65 @@
+"""The page that `run` and `report` write."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from jaxrl_vp.analysis.comparison import Comparison, compare
+from jaxrl_vp.analysis.reports import summary
+from jaxrl_vp.analysis.reports.documents import Table
+from jaxrl_vp.analysis.reports.page import Section, write_page
+from jaxrl_vp.results import Result
+from jaxrl_vp.results.descriptions import Described, describe
+
+
+def write_report(
+    source: Result | Mapping[str, Result] | Comparison, folder: str | os.PathLike[str]
+) -> Path:
+    """Write report.html, its figures and its tables into `folder`. Return the page's path."""
+    from jaxrl_vp.analysis.reports.gallery import gallery
+
+    comparison = source if isinstance(source, Comparison) else compare(source)
+    *parts, verdict = comparison.parts()
+    if len(points := comparison.points) > 1:
+        details = [summary.quantity_table(points, "estimates"), summary.rate_table(points)]
+    else:
+        details = []
+    sections = [
+        Section("At the end of the run", [verdict, *parts]),
+        Section("Figures", list(gallery(comparison))),
+        Section("Each point", [table for table in details if len(table.frame)]),
+        Section("Settings", [_settings(comparison)]),
+    ]
+    page = write_page(folder, comparison.heading, [each for each in sections if each.parts])
+    comparison.to_csv(page.parent / "tables" / "every-step.csv")
+    return page
+
+
+def _settings(comparison: Comparison) -> Table:
+    """A column for each learner, with what is the same at all its points."""
+    columns: dict[str, dict[str, str]] = {}
+    for point in comparison.points:
+        case = point.case
+        settings = {"learner": case.learner_name, **_flattened(describe(case.learner))}
+        if case.model is None:
+            settings |= _flattened(describe(case.problem), "env.")
+        settings |= {key.replace("_", " "): str(value) for key, value in case.final.attrs.items()}
+        column = columns.setdefault(point.coords.get("learner", "value"), settings)
+        column |= {key: "varies" for key in settings if column.get(key) != settings[key]}
+    frame = pd.DataFrame(columns).reset_index(names="setting", allow_duplicates=True)
+    return Table("settings", frame, rows=len(frame))
+
+
+def _flattened(description: dict[str, object], prefix: str = "") -> dict[str, str]:
+    """Name each field as a grid would, as in "fast.exponent"."""
+    settings = {}
+    for key, value in description.get("fields", {}).items():  # type: ignore[attr-defined]
+        if isinstance(value, dict) and "type" in value:
+            settings[prefix + key] = Described(value).name
+            settings |= _flattened(value, f"{prefix}{key}.")
+        else:
+            text = str(next(iter(value.values())) if isinstance(value, dict) else value)
+            settings[prefix + key] = text if len(text) <= 80 else f"{text[:77]}..."
+    return settings

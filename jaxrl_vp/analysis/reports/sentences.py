@@ -1,0 +1,124 @@
+"""A comparison's last step, in sentences."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxrl_vp.analysis.reports.documents import percent
+from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis.statistics.quantities import Quantity
+from jaxrl_vp.objectives import Discounted
+
+_SEEDS = 10  # named when they overflow
+
+
+def heading(points: list[Findings]) -> str:
+    """Say what was run, leaving to the tables whatever differs between points."""
+
+    def distinct(describe: Any, many: str) -> str:
+        found = list(dict.fromkeys(describe(point.case) for point in points))
+        return " and ".join(found) if len(found) <= 2 else f"{len(found)} {many}"
+
+    learners = dict.fromkeys(p.coords.get("learner", p.case.learner_name) for p in points)
+    models = {point.coords.get("model") for point in points}
+    problem = f"{len(models)} models" if len(models) > 1 else distinct(_problem_name, "problems")
+    aims = {point.case.objective for point in points}
+    aim = f", {_aim(aims.pop())}" if len(aims) == 1 else ""
+    seeds = distinct(lambda case: f"{case.final.sizes['seed']:,}", "numbers of")
+    steps = distinct(lambda case: f"{case.final.attrs['steps']:,}", "numbers of")
+    runs = f"{seeds} seed{'s' * (seeds != '1')}, {steps} step{'s' * (steps != '1')}"
+    return f"{', '.join(map(str, learners))} on {problem}{aim}: {runs}"
+
+
+def _problem_name(case: Any) -> str:
+    return str(getattr(case.problem, "name", type(case.problem).__name__))
+
+
+def _aim(objective: Any) -> str:
+    if isinstance(objective, Discounted):
+        return f"discount {objective.discount:.15g}"
+    return f"penalty {objective.penalty:g}" if objective.penalty else "average reward"
+
+
+def label(coords: dict[str, Any]) -> str:
+    """Name a point, as in "mine, penalty 0.15"."""
+    return ", ".join(
+        str(value) if key in ("learner", "model") else f"{key} {number(value)}"
+        for key, value in coords.items()
+        if key != "point" or len(coords) == 1
+    )
+
+
+def number(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def about_policies(findings: Findings) -> Iterator[str]:
+    quantities = findings.quantities
+    if "share optimal" in quantities:
+        optimal, near = (
+            _share(quantities[f"share {n}optimal"], findings.settings.level) for n in ("", "near-")
+        )
+        if quantities["share optimal"].learned.estimate[-1, 0] or near == optimal:
+            yield f"Optimal in {optimal}."
+        if near != optimal:
+            yield f"Within the tolerance of the optimum in {near}."
+    regret = quantities.get("regret")
+    if regret and regret.learned.estimate[-1, 0] > 0:
+        yield (
+            f"Regret: mean {regret.learned.estimate[-1, 0]:.3g}, median "
+            f"{regret.quantiles[2, -1, 0]:.3g}, largest {np.nanmax(regret.by_seed[-1]):.3g}."
+        )
+    if findings.path and np.isfinite(findings.path.gap):
+        yield (
+            f"The seeds' mean path strays from the mean ODE's by at most "
+            f"{percent(findings.path.gap)} of that path's largest norm."
+        )
+
+
+def _share(quantity: Quantity, level: float) -> str:
+    share, low, high = quantity.learned.at((-1, 0))
+    runs = quantity.runs[-1, 0]
+    interval = f"{percent(level)} interval {percent(low)} to {percent(high)}"
+    return f"{round(share * runs):,} of {runs:,} seeds ({interval})"
+
+
+def remarks(points: list[Findings]) -> Iterator[str]:
+    """The overflowed seeds by name, and each note once."""
+    for point in points:
+        if seeds := point.overflowed:
+            place = f" at {label(point.coords)}" if point.coords else ""
+            named = ", ".join(map(str, seeds[:_SEEDS])) + ", ..." * (len(seeds) > _SEEDS)
+            yield (
+                f"{len(seeds):,} of {point.case.final.sizes['seed']:,} seeds overflowed{place}: "
+                f"{named}. They count as not optimal, and the other statistics leave them out."
+            )
+    if any(_is_unanimous(q) for point in points for q in point.quantities.values()):
+        yield "An interval is blank if all runs agree, which does not rule out a rare exception."
+    for note, count in Counter(note for point in points for note in point.notes).items():
+        yield note + f" (At {count} of {len(points)} points.)" * (count < len(points))
+
+
+def _is_unanimous(quantity: Quantity) -> bool:
+    is_blank = np.isnan(quantity.learned.low[-1]) & (quantity.runs[-1] > 1)
+    return quantity.has_exact and bool(is_blank.any())
+
+
+def about_verdict(points: list[Findings], verdict: str) -> str:
+    settings = points[0].settings
+    start = f"Verdict at a tolerance of {percent(settings.tolerance)}: {verdict}."
+    if all(point.verdict is None for point in points):
+        return f"{start} Nothing here has an exact answer that the learner should reach."
+    if verdict == "pass":
+        return f"{start} Every bias that is judged lies within its tolerance."
+    at_fault = [point for point in points if point.verdict == verdict]
+    names = dict.fromkeys(
+        name for point in at_fault for name, q in point.quantities.items() if q.verdict == verdict
+    )
+    where = f" at {len(at_fault)} of {len(points)} points" * (len(points) > 1)
+    if verdict == "undecided":
+        return f"{start} Neither a pass nor a failure is certain{where}, for: {', '.join(names)}."
+    overflow = " Seeds overflowed." * any(point.overflowed for point in points)
+    return start + overflow + f" Beyond the tolerance{where}: {', '.join(names)}." * bool(names)

@@ -1,0 +1,1 @@
+"""The exact answers with which a run's estimates are compared."""

@@ -1,0 +1,136 @@
+"""The sizes of which a tolerance is a share.
+
+Whatever can fail is measured by how much rewards differ under the optimal policy. That grows with
+the rewards' unit, and depends neither on their offset nor on an action that the policy avoids.
+Sizes that do depend on those can only withhold a pass.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jaxrl_vp import exact
+from jaxrl_vp.analysis.statistics.quantities import ROUNDING, Scale
+from jaxrl_vp.analysis.targets.optimum import TIE, Optimum, outcome_rates
+from jaxrl_vp.analysis.targets.visits import often_visited
+
+_FOLLOWED_SEEDS = 32  # whose policies say where the learner spends its time
+_LAST_BITS = 1e-14  # of a reward: two that differ by less are the same
+_SECOND_BESTS = 10  # acting at random loses more than this many only by a ruinous action
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    optimum: Optimum
+    learned: np.ndarray  # (seed, observation, action): the last policies, if they are tables
+
+    @cached_property
+    def regret(self) -> Scale:
+        """A policy passes only if its regret is also small beside what learning can gain."""
+        optimum, (passing, failing) = self.optimum, self._total(self._score_spread)
+        if optimum.solution is None:
+            return Scale(passing, failing)
+        best = optimum.best["score"]
+        gains = best - optimum.uniform["score"], best - optimum.second_best_score(self.tie)
+        for gain, factor in zip(gains, (1, _SECOND_BESTS), strict=True):
+            if gain > self.tie + ROUNDING * abs(best):
+                passing = min(passing, factor * gain)
+        return Scale(passing, failing)
+
+    def rate(self, name: str, value: float) -> Scale:
+        """For an estimate of the "mean", "score" or "variance", whose exact value is `value`."""
+        if name == "score":
+            return self._total(self._score_spread)
+        spread = self._spread(0.0)
+        if name == "mean":
+            return self._total(spread)
+        return Scale(*np.fmax(value, np.square(spread) / self._duration))
+
+    def q_values(self) -> Scale:
+        """(S, A): the spread of rewards, plus the range of the optimal values and this one.
+
+        So a ruinous action widens no tolerance but its own.
+        """
+        q, spread = self.optimum.solution.q, self._score_spread
+        values = np.nanmax(q[self.optimum.visited], axis=1)
+        extent = np.maximum(q, values.max()) - np.minimum(q, values.min())
+        return Scale(*(each * self._horizon + extent for each in spread))
+
+    @cached_property
+    def tie(self) -> float:
+        """The difference below which two Q-values count as equal."""
+        return TIE * self._score_spread.passing + ROUNDING * abs(self.optimum.best["score"])
+
+    @cached_property
+    def visited(self) -> np.ndarray:
+        """(S,): the states that the optimal policy or the learned ones visit often."""
+        optimum, learned = self.optimum, self.learned[:_FOLLOWED_SEEDS]
+        if not len(learned):
+            return optimum.visited
+        return optimum.visited | often_visited(optimum.model, learned, optimum.discount)
+
+    @cached_property
+    def _score_spread(self) -> Scale:
+        return self._spread(self.optimum.objective.penalty)
+
+    def _spread(self, penalty: float) -> Scale:
+        """The mean difference between the penalized rewards of two transitions.
+
+        If the optimum always pays the same, it is the distance to the nearest other reward that
+        the learned policies get or, if they get none, that the model has.
+        """
+        model, rates = self.optimum.in_view, self._rates
+        reward = model.outcomes.reward
+        paid = reward - penalty * (reward - rates @ reward) ** 2
+        size, excess = rates @ abs(paid), paid - (rates @ paid) / self._duration * self._durations
+        if (spread := mean_difference(excess, rates)) > _LAST_BITS * size:
+            return Scale(spread, spread)
+
+        differs = abs(excess) > _LAST_BITS * size
+        if not differs.any():
+            return Scale(size or 1.0, size or 1.0)
+        is_earned = differs & (self._earned > 0)
+        gap = abs(excess[is_earned if is_earned.any() else differs]).min()
+        return Scale(gap if is_earned.any() else min(gap, size or gap), gap)
+
+    @cached_property
+    def _rates(self) -> np.ndarray:
+        """Each outcome's share of the optimum's transitions or, failing that, of the learner's."""
+        optimum = self.optimum
+        if optimum.solution is None:
+            return self._earned
+        return outcome_rates(optimum.in_view, optimum.policy, optimum.solution.time_share)
+
+    @cached_property
+    def _earned(self) -> np.ndarray:
+        """The same for the seeds' average policy, which is the random one if they have no table."""
+        model = self.optimum.in_view
+        is_table = len(self.learned) and not self.optimum.model.is_partially_observed
+        policy = self.learned.mean(axis=0) if is_table else model.uniform_policy
+        return outcome_rates(model, policy, exact.evaluate(model, policy).time_share)
+
+    @property
+    def _durations(self) -> np.ndarray:
+        durations = self.optimum.in_view.outcomes.duration
+        return durations if self.optimum.discount is None else np.ones_like(durations)
+
+    @property
+    def _duration(self) -> float:
+        return self._rates @ self._durations
+
+    @property
+    def _horizon(self) -> float:
+        return 1 / (1 - (self.optimum.discount or 0))
+
+    def _total(self, spread: Scale) -> Scale:
+        """From an amount for each transition to a rate, or to a discounted sum."""
+        return Scale(*(each * self._horizon / self._duration for each in spread))
+
+
+def mean_difference(values: np.ndarray, chances: np.ndarray) -> float:
+    """Gini's mean of |x - y| for two draws. A rare jackpot moves it only as it moves the mean."""
+    values, chances = values[chances > 0], chances[chances > 0]
+    order = np.argsort(values)
+    below, above = np.cumsum(chances[order])[:-1], np.cumsum(chances[order[::-1]])[::-1][1:]
+    return float(2 * (below * above) @ np.diff(values[order]))

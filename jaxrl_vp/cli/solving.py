@@ -1,0 +1,87 @@
+"""`jaxrl-vp solve`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import jaxrl_vp as vp
+from jaxrl_vp.cli import sources, values
+from jaxrl_vp.cli.output import new_folder, show, tell, with_options
+from jaxrl_vp.errors import InputError
+
+
+def solve(
+    model: sources.ModelName,
+    penalty: Annotated[float | None, Option(help="The price of a unit of variance.")] = None,
+    discount: Annotated[
+        float | None, Option(help="Maximise discounted reward instead; at 1, an episode's total.")
+    ] = None,
+    frontier: Annotated[
+        bool, Option("--frontier", help="Print and plot the optimum of every penalty.")
+    ] = False,
+    max_loss: Annotated[
+        float | None, Option(help="Find the least variance within this loss of mean.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A problem's parameter.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A folder for the table, as CSV.")] = None,
+    as_json: sources.Json = False,
+    column: sources.Column = None,
+    ignore: sources.Ignore = None,
+    distinct: sources.Distinct = None,
+    outcome: sources.Outcome = None,
+    terminal: sources.Terminal = None,
+    decimal: sources.Decimal = None,
+    encoding: sources.Encoding = None,
+    restart: sources.Restart = False,
+    fully_observed: sources.FullyObserved = False,
+) -> None:
+    """Find the exact optimum of a finite model; by default, of its long-run mean."""
+    asked = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
+    asked["--frontier"] = frontier or None
+    chosen = [name for name, value in asked.items() if value is not None]
+    if len(chosen) > 1:
+        raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
+    source = sources.ProblemSource(
+        model,
+        column,
+        ignore,
+        distinct,
+        outcome,
+        terminal,
+        decimal,
+        encoding,
+        restart,
+        fully_observed,
+    )
+    problem = source.load({k.removeprefix("env."): v for k, v in values.settings(settings).items()})
+    if not isinstance(problem, vp.Model):
+        raise InputError(f"{model} has no finite model to solve, but `run` can learn it")
+
+    answer: Any
+    if frontier:
+        answer = vp.exact.frontier(problem)
+    elif max_loss is not None:
+        answer = vp.exact.least_risk(problem, max_loss)
+    elif discount is not None:
+        answer = vp.exact.solve(problem, discount=discount)
+    else:
+        answer = vp.exact.solve(problem, penalty=penalty or 0.0)
+    show(answer if as_json else with_options(str(answer)), as_json)
+    if not chosen and problem.discount is not None and problem.discount < 1:
+        tell(f"This is the long-run mean. The file suggests --discount {problem.discount:g}.")
+    if frontier or out is not None:
+        _write(answer, new_folder(out, source.stem, "frontier" if frontier else "solution"))
+
+
+def _write(answer: Any, folder: Path) -> None:
+    from jaxrl_vp.support.spreadsheet import write_csv
+
+    write_csv(answer.to_frame(), folder / "solution.csv")
+    tell(f"Table: {folder / 'solution.csv'}")
+    if isinstance(answer, vp.exact.Frontier):
+        paths = folder / "frontier.png", folder / "frontier.pdf"
+        vp.analysis.save_plot(lambda ax: vp.analysis.plots.frontier(answer, ax), *paths)
+        tell(f"Plot: {paths[0]}")

@@ -1,0 +1,100 @@
+"""What a back end must provide."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_vp.engine.planning.tracing import Stages, Traced
+from jaxrl_vp.errors import BackendError, InputError
+
+_HOST_BLOCK_BYTES = 2**30  # fixed, so that a run does not depend on the memory that is free
+_USABLE_MEMORY = 0.8  # of an accelerator's
+
+
+class BlockShape(NamedTuple):
+    """The runs that one compiled call advances together."""
+
+    width: int  # seeds
+    cases: int = 1  # grid points
+    skips_padding: bool = False  # a block that is not full takes less time
+
+    @property
+    def runs(self) -> int:
+        return self.width * self.cases
+
+    def at_most(self, runs: int) -> "BlockShape":
+        """Split the block into the fewest equal parts of at most so many runs, and return one."""
+        width = _even_share(self.width, max(runs, 1))
+        return self._replace(width=width, cases=_even_share(self.cases, max(runs // width, 1)))
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """A way to run many seeds of one program. Equal back ends share compiled code."""
+
+    @abstractmethod
+    def block_shape(self, traced: Traced, seeds: int, cases: int) -> BlockShape:
+        """Return the best block for one worker's seeds. It is shrunk if it does not fit."""
+
+    @abstractmethod
+    def stages(self, traced: Traced, width: int) -> Stages:
+        """Return the functions to compile for one grid point.
+
+        `begin` maps the settings and one seed's origin to its carry, and `report` maps the settings
+        and that carry to its estimates. `transition` advances `width` seeds, on the first axis: it
+        maps (settings, origins, carry, span) to a later carry, where `span` holds the steps done,
+        the step to stop at, and the number of seeds that are not padding.
+        """
+
+    def compiler_options(self, traced: Traced) -> dict[str, Any]:
+        """Return XLA's options for the loop."""
+        return {}
+
+    def block_bytes(self, device: Any) -> int:
+        """Return the memory that a block may take, apart from its settings."""
+        limit = (device.memory_stats() or {}).get("bytes_limit")
+        return _HOST_BLOCK_BYTES if limit is None else int(_USABLE_MEMORY * limit)
+
+    def compiling(self) -> AbstractContextManager[None]:
+        """Return a context for all the work of compiling."""
+        return nullcontext()
+
+
+@contextmanager
+def pointing_to_plain() -> Iterator[None]:
+    """Tell a user how to go on if tuned code fails, as it may with a new release of JAX."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise BackendError(
+            f"the tuned back end failed on jax {jax.__version__} ({error!r:.200}). To go on, give "
+            'backend="plain", or --backend plain: it computes the same, more slowly.'
+        ) from error
+
+
+def mapped(function: Callable[..., Any], axes: tuple[int | None, ...], size: int) -> Any:
+    """`vmap`, but for an axis of size 1, where a branch can stay a branch and a read a slice."""
+    if size > 1:
+        return jax.vmap(function, in_axes=axes, axis_size=size)
+
+    def only_one(*inputs: Any) -> Any:
+        own = [
+            each if axis is None else jax.tree.map(lambda leaf: leaf[0], each)
+            for each, axis in zip(inputs, axes, strict=True)
+        ]
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(*own))
+
+    return only_one
+
+
+def _even_share(total: int, most: int) -> int:
+    """The size of the fewest equal parts that are no larger than `most`."""
+    return math.ceil(total / math.ceil(total / most))

@@ -1,0 +1,107 @@
+"""Compile a back end's functions for a device, in blocks that fit its memory.
+
+Every array of a block has the axes (case, seed, ...), whatever the back end does inside.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_vp.engine.backends import lapack
+from jaxrl_vp.engine.backends.backend import Backend, BlockShape, mapped
+from jaxrl_vp.engine.planning.tracing import Arrays, Traced
+from jaxrl_vp.errors import InputError
+
+_TRIAL_RUNS = 4096  # no larger block is compiled until one this large has shown that it would fit
+
+
+class Kernel(NamedTuple):
+    begin: Any  # (settings, origins) -> carry
+    advance: Any  # (settings, origins, carry, span) -> carry, estimates
+    needed_bytes: int
+
+
+def compile_kernels(
+    backend: Backend, traced: Traced, devices: list[Any], seeds: int, cases: int
+) -> tuple[BlockShape, dict[Any, Kernel]]:
+    """Return the shape of a block, and its kernel for each device."""
+    with (
+        backend.compiling(),
+        jax.enable_x64(),
+        # The user's code has met these settings when it was traced. They are not meant for ours.
+        jax.disable_jit(False),
+        jax.debug_key_reuse(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        smallest = min(devices, key=backend.block_bytes)
+        shape = _fitted(backend, traced, backend.block_shape(traced, seeds, cases), smallest)
+        return shape, {device: _compiled(backend, traced, shape, device) for device in devices}
+
+
+def _fitted(backend: Backend, traced: Traced, wanted: BlockShape, device: Any) -> BlockShape:
+    """Shrink a block until it fits. Only the compiled program knows what its steps need."""
+    budget = backend.block_bytes(device)
+    if traced.has_effects:  # a seed that only pads a block must not print or call back
+        wanted = BlockShape(1)
+    elif device.platform == "cpu":
+        wanted = wanted.at_most(lapack.safe_seeds(traced.jaxprs.transition))
+
+    def needed(shape: BlockShape) -> int:
+        return _compiled(backend, traced, shape, device).needed_bytes
+
+    trial = wanted.at_most(min(_TRIAL_RUNS, budget // traced.state_bytes))
+    shape = wanted.at_most(trial.runs * budget // needed(trial))
+    while shape.runs > 1 and needed(shape) > budget:
+        shape = wanted.at_most(shape.runs // 2)
+    if device.platform != "cpu" and needed(shape) > budget:
+        raise InputError(
+            f"one seed needs {needed(shape) / 1e9:,.1f} GB, and {device.device_kind} has "
+            f'{budget / 1e9:,.1f} GB to use: try device="cpu"'
+        )
+    return shape
+
+
+@functools.lru_cache(maxsize=128)
+def _compiled(backend: Backend, traced: Traced, shape: BlockShape, device: Any) -> Kernel:
+    begin, advance = functions(backend, traced, shape, device.platform)
+    inputs = arguments(traced, shape, jax.device_put(0, device).sharding)
+    begin = jax.jit(begin).lower(*inputs[:2]).compile()
+    advance = jax.jit(advance).lower(*inputs).compile(backend.compiler_options(traced))
+    uses = [use for each in (begin, advance) if (use := each.memory_analysis())]
+    working = max((use.temp_size_in_bytes + use.output_size_in_bytes for use in uses), default=0)
+    return Kernel(begin, advance, working + shape.runs * traced.state_bytes)
+
+
+def functions(backend: Backend, traced: Traced, shape: BlockShape, platform: str) -> Any:
+    """Return a kernel's `begin` and `advance`, before they are compiled."""
+    stages = backend.stages(traced, shape.width)
+
+    def each_seed(function: Any, program: Any) -> Any:
+        if platform == "cpu" and lapack.safe_seeds(program) < shape.runs:
+            return lambda settings, seeds: lax.map(lambda own: function(settings, own), seeds)
+        return mapped(function, (None, 0), shape.width)
+
+    def advance(settings: Arrays, origins: Array, carry: Arrays, span: Array) -> Any:
+        carry = stages.transition(settings, origins, carry, span)
+        return carry, each_seed(stages.report, traced.jaxprs.report)(settings, carry)
+
+    begin = each_seed(stages.begin, traced.jaxprs.begin)
+    return mapped(begin, (0, None), shape.cases), mapped(advance, (0, None, 0, None), shape.cases)
+
+
+def arguments(traced: Traced, shape: BlockShape, sharding: Any = None) -> tuple[Any, ...]:
+    """Return the forms of the settings, origins, carry and span of `Kernel.advance`."""
+
+    def form(leading: tuple[int, ...], leaf: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((*leading, *leaf.shape), leaf.dtype, sharding=sharding)
+
+    return (
+        [form((shape.cases,), each) for each in traced.settings],
+        form((shape.width,), np.uint64(0)),
+        [form((shape.cases, shape.width), each) for each in traced.carry.values()],
+        form((3,), np.int32(0)),
+    )

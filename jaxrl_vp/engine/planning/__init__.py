@@ -1,0 +1,1 @@
+"""From a call of `sweep` to checked grid points, each traced into one seed's program."""

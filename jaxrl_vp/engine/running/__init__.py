@@ -1,0 +1,1 @@
+"""Running compiled blocks of seeds: workers, devices, checkpoints and signals."""

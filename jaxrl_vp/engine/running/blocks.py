@@ -1,0 +1,157 @@
+"""Running one block of seeds, in chunks of steps."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_vp.engine.backends import Backend, BlockShape, Kernel, compile_kernels
+from jaxrl_vp.engine.planning.plan import Plan
+from jaxrl_vp.engine.running.ledger import NOT_BEGUN, Ledger
+
+_CHUNK_SECONDS = 0.2  # how long Ctrl-C may wait, and far longer than a call takes to dispatch
+_ROUND_STEPS = 128  # a back end may work in tiles of this many
+
+
+@dataclass(eq=False)
+class Batch:
+    """Grid points that run together in one compiled kernel."""
+
+    plan: Plan
+    cases: list[int]
+    shape: BlockShape
+    kernels: dict[Any, Kernel]  # by device
+    chunk: int = 1  # steps in a call, adjusted to take about _CHUNK_SECONDS
+
+    def settings(self, device: Any) -> list[jax.Array]:
+        return jax.device_put(self.plan.settings(self._padded_cases), device)
+
+    def blocks(self, done: np.ndarray, workers: int) -> Iterator["Block"]:
+        """Split the unfinished seeds into blocks whose seeds have all done the same steps."""
+        done = done[self.cases]
+        width = self.shape.width
+        if self.shape.skips_padding:
+            # A narrower block is then faster, so no worker need idle.
+            width = min(width, math.ceil(done.shape[1] * len(self.plan.points) / (2 * workers)))
+        edges = [0, *np.flatnonzero(np.diff(done).any(axis=0)) + 1, done.shape[1]]
+        for begin, end in itertools.pairwise(edges):
+            for steps in np.unique(done[:, begin][done[:, begin] < self.plan.steps]).tolist():
+                rows = np.flatnonzero(done[:, begin] == steps).tolist()
+                for first in range(begin, end, width):
+                    yield Block(self, rows, slice(first, min(first + width, end)), steps)
+
+    @property
+    def _padded_cases(self) -> list[int]:
+        return np.resize(self.cases, self.shape.cases).tolist()
+
+
+def compile_batches(plan: Plan, backend: Backend, workers: list[Any]) -> list[Batch]:
+    """Group the points by program, and compile each group for the workers' devices."""
+    groups: dict[int, list[int]] = {}
+    for case, traced in enumerate(plan.traced):
+        groups.setdefault(id(traced), []).append(case)
+    batches, seeds = [], math.ceil(len(plan.seeds) / len(workers))
+    for cases in groups.values():
+        shape, kernels = compile_kernels(backend, plan.traced[cases[0]], workers, seeds, len(cases))
+        for first in range(0, len(cases), shape.cases):
+            batches.append(Batch(plan, cases[first : first + shape.cases], shape, kernels))
+    return batches
+
+
+class Block(NamedTuple):
+    batch: Batch
+    rows: list[int]  # the cases of the batch that this block is to advance
+    seeds: slice
+    done: int
+
+
+class Runner:
+    """Runs blocks on one device. 64-bit types must be on in its thread."""
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._batch: Batch | None = None
+        self._settings: list[jax.Array] = []
+
+    def run(self, block: Block, ledger: Ledger, stopping: threading.Event) -> Iterator[int]:
+        """Advance the block to the last step, yielding how many transitions each chunk made."""
+        batch, last = block.batch, block.batch.plan.steps
+        settings, origins = self._inputs(batch, block.seeds)
+        begin, advance, _ = batch.kernels[self._device]
+        if block.done == NOT_BEGUN:
+            carry = begin(settings, origins)
+        else:
+            carry = jax.device_put(_saved_state(block, ledger), self._device)
+
+        count, reached = block.seeds.stop - block.seeds.start, block.done
+        while reached < last and not stopping.is_set():
+            slot = int(np.searchsorted(ledger.recorded, reached, side="right"))
+            due = int(ledger.recorded[slot]) if slot < len(ledger.recorded) else None
+            done, chunk = max(reached, 0), batch.chunk
+            reached = min(done + chunk, last if due is None else due)
+
+            started = time.perf_counter()
+            span = np.array([done, reached, count], np.int32)
+            carry, estimates = advance(settings, origins, carry, span)
+            estimates[0].block_until_ready()
+            if reached - done == chunk:
+                fitting = math.ceil(
+                    chunk * min(32, _CHUNK_SECONDS / (time.perf_counter() - started))
+                )
+                batch.chunk = fitting // _ROUND_STEPS * _ROUND_STEPS or fitting
+
+            is_end = reached == last
+            _enter(
+                block, ledger, reached, carry, estimates, slot if reached == due else None, is_end
+            )
+            yield (reached - done) * count * len(block.rows)
+
+    def _inputs(self, batch: Batch, seeds: slice) -> tuple[list[jax.Array], jax.Array]:
+        if batch is not self._batch:
+            self._batch, self._settings = batch, batch.settings(self._device)
+        origins = np.resize(batch.plan.origins[seeds], batch.shape.width)
+        return self._settings, jax.device_put(origins, self._device)
+
+
+def _saved_state(block: Block, ledger: Ledger) -> list[np.ndarray]:
+    """Return the block's carry. Padding repeats real seeds, so that it too is a valid state."""
+    shape, cases = block.batch.shape, block.batch.cases
+    own = [cases[row if row in block.rows else block.rows[0]] for row in range(shape.cases)]
+    plain = block.batch.plan.traced[cases[0]].carry.values()
+    leaves = zip(*(ledger.state.views(case, block.seeds) for case in own), strict=True)
+    return [
+        np.stack([np.resize(each, (shape.width, *form.shape)) for each in leaf]).astype(form.dtype)
+        for leaf, form in zip(leaves, plain, strict=True)
+    ]
+
+
+def _enter(
+    block: Block,
+    ledger: Ledger,
+    step: int,
+    carry: list[jax.Array],
+    estimates: list[jax.Array],
+    slot: int | None,
+    is_end: bool,
+) -> None:
+    split = len(ledger.final.columns[block.batch.cases[0]])
+    entries: list[tuple[Any, tuple[Any, ...], list[jax.Array]]] = []
+    if is_end or ledger.keeps_state:  # a resumed sweep may end where this one stops
+        entries.append((ledger.final, (block.seeds,), estimates[:split]))
+    if slot is not None:
+        entries.append((ledger.trace, (block.seeds, slot), estimates[split:]))
+    if ledger.keeps_state:
+        entries.append((ledger.state, (block.seeds,), carry))
+    fetched = [(sheet, index, list(map(np.asarray, arrays))) for sheet, index, arrays in entries]
+    with ledger.lock:
+        for row in block.rows:
+            case = block.batch.cases[row]
+            for sheet, index, arrays in fetched:
+                sheet.write(case, index, [array[row] for array in arrays])
+            ledger.done[case, block.seeds] = step

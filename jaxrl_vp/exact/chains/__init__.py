@@ -1,0 +1,1 @@
+"""One policy's Markov chain: its classes, its long run and its passages."""

@@ -1,0 +1,104 @@
+"""What a process can do with certainty, read from its graph alone and so free of rounding."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from jaxrl_vp.exact.chains.process import Process
+
+
+class EndComponents(NamedTuple):
+    """The largest sets of nodes in which a policy can stay for ever and visit every node.
+
+    A process with just one is weakly communicating.
+    """
+
+    part: np.ndarray  # by node: its component, numbered from 0, or -1 if it is in none
+    inside: np.ndarray  # by choice: whether it is sure to stay in its node's component
+
+    @property
+    def n_parts(self) -> int:
+        return int(self.part.max()) + 1
+
+
+def end_components(process: Process, usable: np.ndarray | None = None) -> EndComponents:
+    """Find the maximal end components that the `usable` choices form; by default, all choices."""
+    _, source, target = process.edges
+    usable = np.ones(len(process.node), bool) if usable is None else usable
+    # A choice that never moves joins no nodes, and counting it would peel one node off per round.
+    moves = process.expected(source != target) > 0
+    moving = usable & moves
+    for _ in range(len(moving) + 1):  # each round but the last strikes out a choice
+        component = strong_components(process, moving)
+        leaves = moving & (process.expected(component[source] != component[target]) > 0)
+        if not leaves.any():
+            break
+        moving = without_dead_ends(process, moving, leaves)
+    inside = moving | (usable & ~moves)
+    holds = np.bincount(component[process.node[inside]], minlength=component.max() + 1) > 0
+    return EndComponents(np.where(holds, np.cumsum(holds) - 1, -1)[component], inside)
+
+
+def sure_choices(process: Process, usable: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """Return the `usable` choices after which a policy can still be sure to reach the `goal`."""
+    _, _, target = process.edges
+    for _ in range(len(usable) + 1):  # each round but the last strikes out a choice
+        is_lost = np.isinf(hops_to(process, goal, usable))
+        risky = usable & (is_lost[process.node] | (process.expected(is_lost[target]) > 0))
+        if not risky.any():
+            break
+        usable = without_dead_ends(process, usable, risky)
+    return usable
+
+
+def strong_components(process: Process, usable: np.ndarray | None = None) -> np.ndarray:
+    """Label the strongly connected components. SciPy gives lower labels to those further ahead."""
+    return csgraph.connected_components(_graph(process, usable), connection="strong")[1]
+
+
+def hops_to(process: Process, goal: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray:
+    """From each node, the fewest transitions to a node where `goal` is true, or infinity."""
+    if not goal.any():
+        return np.full(process.n_nodes, np.inf)
+    backwards, ends = _graph(process, usable).T, np.flatnonzero(goal)
+    return csgraph.dijkstra(backwards, indices=ends, unweighted=True, min_only=True)
+
+
+def route(
+    process: Process, policy: np.ndarray, goal: np.ndarray, usable: np.ndarray | None = None
+) -> np.ndarray:
+    """Keep `policy` on the nodes where `goal` is true, and lead there from every node that can."""
+    _, source, target = process.edges
+    hops = np.minimum(hops_to(process, goal, usable), process.n_nodes)
+    can_near = process.expected(hops[target] < hops[source]) > 0
+    if usable is not None:
+        can_near &= usable
+    nearest = process.greedy(np.where(can_near, -process.expected(hops[target]), -np.inf))
+    return np.where(can_near[nearest], nearest, policy)
+
+
+def _graph(process: Process, usable: np.ndarray | None) -> sparse.csr_array:
+    choice, source, target = process.edges
+    if usable is not None:
+        source, target = source[usable[choice]], target[usable[choice]]
+    ends = source.astype(np.int32), target.astype(np.int32)
+    return sparse.csr_array((np.ones(len(source)), ends), (process.n_nodes,) * 2)
+
+
+def without_dead_ends(process: Process, usable: np.ndarray, struck: np.ndarray) -> np.ndarray:
+    """Strike out these choices, and then each that may lead to a node that has lost its last."""
+    usable = usable & ~struck
+    left = np.bincount(process.node[usable], minlength=process.n_nodes)
+    dead = np.unique(process.node[struck])
+    dead = dead[left[dead] == 0].tolist()
+    entering, first, node = process.entering.indices, process.entering.indptr, process.node
+    for end in dead:  # which grows, by each node at most once
+        for choice in entering[first[end] : first[end + 1]].tolist():
+            if usable[choice]:
+                usable[choice] = False
+                left[node[choice]] -= 1
+                if not left[node[choice]]:
+                    dead.append(node[choice])
+    return usable

@@ -1,0 +1,258 @@
+"""A model as the solvers see it: nodes, the choices at each, and a sparse row for each choice."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+
+from jaxrl_vp.errors import ModelError
+from jaxrl_vp.exact.chains.long_run import Chain
+from jaxrl_vp.exact.chains.passage import Moves
+from jaxrl_vp.model import Model
+
+_PROCESSES: "WeakKeyDictionary[Model, Process]" = WeakKeyDictionary()
+
+
+class Moments(NamedTuple):
+    """The reward's mean and variance per unit of time, and its mean per transition."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    step_mean: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A node is a (state, observation) that can occur; in a fully observed model, a state.
+
+    A choice is a node with an allowed action. Choices are sorted by node, and a deterministic
+    policy is an array of one choice for each node.
+    """
+
+    state: np.ndarray  # by node
+    observation: np.ndarray
+    start: np.ndarray
+    node: np.ndarray  # by choice
+    action: np.ndarray
+    reward: np.ndarray  # the mean over the choice's outcomes
+    spread: np.ndarray  # the variance over them
+    duration: np.ndarray
+    successors: sparse.csr_array  # (choices, nodes)
+
+    @classmethod
+    def of(cls, model: Model) -> "Process":
+        if model not in _PROCESSES:
+            _PROCESSES[model] = cls._build(model)
+        return _PROCESSES[model]
+
+    @classmethod
+    def _build(cls, model: Model) -> "Process":
+        outcomes, first = model.outcomes, model.first
+        if abs(outcomes.reward).max() > 1e150:
+            raise ModelError(
+                "a reward is beyond 1e150, so its square overflows: use larger units or, to forbid "
+                "an action, leave it out"
+            )
+        state, observation = node_contents(model)
+        node, action = np.nonzero(model.allowed[state])
+        pair = state[node] * model.n_actions + action
+
+        reward = _pair_means(model, outcomes.reward)
+        squares = outcomes.probability * (outcomes.reward - reward[model.pair]) ** 2
+        arrival = node_index(model, outcomes.next_state, outcomes.observation)
+        successors = sparse.csr_array(
+            (outcomes.probability, (model.pair, arrival)), shape=(len(reward), len(state))
+        )
+        begin = node_index(model, first.state, first.observation)
+        return cls(
+            state=state,
+            observation=observation,
+            start=np.bincount(begin, first.probability, len(state)),
+            node=node,
+            action=action,
+            reward=reward[pair],
+            spread=np.bincount(model.pair, squares)[pair],
+            duration=_pair_means(model, outcomes.duration)[pair],
+            successors=successors[pair],
+        )
+
+    def discounted(self, discount: float) -> "Process":
+        """Add a last node that ends the process, so that discounted values become plain totals."""
+        n = self.n_nodes
+        ending = np.append(np.full(len(self.node), 1 - discount), 1)
+        going_on = sparse.vstack([discount * self.successors, sparse.csr_array((1, n))])
+        successors = sparse.hstack([going_on, sparse.csr_array(ending[:, None])], format="csr")
+        successors.eliminate_zeros()
+        return Process(
+            state=np.append(self.state, -1),
+            observation=np.append(self.observation, -1),
+            start=np.append(self.start, 0),
+            node=np.append(self.node, n),
+            action=np.append(self.action, 0),
+            reward=np.append(self.reward, 0),
+            spread=np.append(self.spread, 0),
+            duration=np.ones(len(ending)),
+            successors=successors,
+        )
+
+    def restricted(self, choices: np.ndarray) -> "Process":
+        """Keep these choices, in rising order, and their nodes. They must lead to no other node."""
+        nodes, node = np.unique(self.node[choices], return_inverse=True)
+        return Process(
+            state=self.state[nodes],
+            observation=self.observation[nodes],
+            start=self.start[nodes],
+            node=node,
+            action=self.action[choices],
+            reward=self.reward[choices],
+            spread=self.spread[choices],
+            duration=self.duration[choices],
+            successors=self.successors[choices][:, nodes],
+        )
+
+    def with_stops(self, choices: np.ndarray, nodes: np.ndarray) -> tuple["Process", np.ndarray]:
+        """Keep these choices, and give these nodes a free one more, into a last node that ends all.
+
+        Also return the old index of each choice, which is -1 for the new ones.
+        """
+        n = self.n_nodes
+        node = np.concatenate([self.node[choices], nodes, [n]])
+        order = np.argsort(node, kind="stable")
+        origin = np.append(choices, np.full(len(nodes) + 1, -1))[order]
+        successors = sparse.block_diag([self.successors, sparse.csr_array([[1.0]])], format="csr")
+        return Process(
+            state=np.append(self.state, -1),
+            observation=np.append(self.observation, -1),
+            start=np.append(self.start, 0),
+            node=node[order],
+            action=np.append(self.action, 0)[origin],
+            reward=np.append(self.reward, 0)[origin],
+            spread=np.append(self.spread, 0)[origin],
+            duration=np.ones(len(origin)),
+            successors=successors[origin],
+        ), origin
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.start)
+
+    @cached_property
+    def first_choice(self) -> np.ndarray:
+        return np.searchsorted(self.node, np.arange(self.n_nodes))
+
+    @cached_property
+    def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The choice, source node and target node of each entry of `successors`."""
+        choice = np.repeat(np.arange(len(self.node)), np.diff(self.successors.indptr))
+        return choice, self.node[choice], self.successors.indices.astype(np.intp)
+
+    @cached_property
+    def entering(self) -> sparse.csc_array:
+        """`successors`, stored so as to list the choices that may lead to each node."""
+        return self.successors.tocsc()
+
+    @cached_property
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of each choice in a policy's table."""
+        return self.observation[self.node], self.action
+
+    def expected(self, by_edge: np.ndarray) -> np.ndarray:
+        """For each choice, the mean of a quantity over its edges."""
+        return np.add.reduceat(self.successors.data * by_edge, self.successors.indptr[:-1])
+
+    def best(self, by_choice: np.ndarray) -> np.ndarray:
+        return np.maximum.reduceat(by_choice, self.first_choice)
+
+    def greedy(self, by_choice: np.ndarray) -> np.ndarray:
+        """For each node, its first choice with the largest value."""
+        winners = np.flatnonzero(by_choice == self.best(by_choice)[self.node])
+        return winners[np.searchsorted(winners, self.first_choice)]
+
+    def by_node(self, by_choice: np.ndarray) -> np.ndarray:
+        """Sum over each node's choices, along the first axis."""
+        return np.add.reduceat(by_choice, self.first_choice)
+
+    def choices(self, actions: np.ndarray) -> np.ndarray:
+        """The deterministic policy that takes these actions at the nodes."""
+        return np.flatnonzero(self.action == actions[self.node])
+
+    def moves(self, policy: np.ndarray) -> Moves:
+        """The transitions of a deterministic policy."""
+        choice, source, target = self.edges
+        taken = np.flatnonzero(choice == policy[source])
+        return Moves(self.n_nodes, source[taken], target[taken], self.successors.data[taken])
+
+    def mixed_chain(self, weights: np.ndarray) -> Chain:
+        """The chain of the policy that takes each choice with the probability in `weights`."""
+        choice, source, target = self.edges
+        n = self.n_nodes
+        summed = sparse.csr_array(
+            (weights[choice] * self.successors.data, (source, target)), (n, n)
+        )
+        summed.eliminate_zeros()
+        source, target = summed.tocoo().coords
+        return Chain(Moves(n, source, target, summed.data))
+
+    def moments(
+        self, per_step: np.ndarray, per_time: np.ndarray, choices: np.ndarray | slice = slice(None)
+    ) -> Moments:
+        """From how often `choices`, on the last axis, are taken per step and per unit of time."""
+        reward = self.reward[choices]
+        # Measured from the commonest reward, so that a huge constant has no variance at all.
+        excess = reward - reward[per_step.argmax(axis=-1)][..., None]
+        excess -= np.einsum("...k,...k", per_step, excess)[..., None]
+        variance = np.einsum("...k,...k", per_time, self.spread[choices] + excess**2)
+        return Moments(per_time @ reward, variance, per_step @ reward)
+
+    def rates(self, chain: Chain, duration: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The visits to each node per step and per unit of time, from the start distribution."""
+        per_step = chain.limiting(self.start)
+        return per_step, per_step / chain.class_means(duration)[chain.classes]
+
+
+def _pair_means(model: Model, values: np.ndarray) -> np.ndarray:
+    """The mean of a column over each (state, action)'s outcomes, whatever their order and sizes."""
+    probability = model.outcomes.probability
+    first = np.flatnonzero(np.diff(model.pair, prepend=-1))
+    counts, terms = np.diff(first, append=len(values)), probability * values
+    sums = np.add.reduceat(terms, first)
+    cancels = (counts > 2) & (np.add.reduceat(abs(terms), first) > 1e3 * abs(sums))
+    for k in np.flatnonzero(cancels):
+        sums[k] = math.fsum(terms[first[k] : first[k] + counts[k]])
+    # Clipping to the range gives a constant back exactly.
+    low, high = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
+    means = np.zeros(model.allowed.size)
+    means[model.pair[first]] = np.clip(sums / np.add.reduceat(probability, first), low, high)
+    return means
+
+
+def typical_size(amounts: np.ndarray) -> float:
+    """The median size of those that are not 0. Unlike the largest, no huge cost inflates it."""
+    sizes = np.sort(abs(amounts[amounts != 0]))
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
+
+
+def outcome_rates(model: Model, process: Process, choice_rates: np.ndarray) -> np.ndarray:
+    """How often each of the model's outcomes occurs, from how often each choice is taken."""
+    pair = process.state[process.node] * model.n_actions + process.action
+    by_pair = np.bincount(pair, choice_rates, model.allowed.size)
+    return by_pair[model.pair] * model.outcomes.probability
+
+
+def node_contents(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The state and the observation of each node."""
+    if model.is_partially_observed:
+        return model.sightings
+    return np.arange(model.n_states), np.arange(model.n_states)
+
+
+def node_index(model: Model, state: np.ndarray, observation: np.ndarray) -> np.ndarray:
+    if not model.is_partially_observed:
+        return state
+    states, observations = model.sightings
+    n = model.n_observations
+    return np.searchsorted(states * n + observations, state * n + observation)

@@ -1,0 +1,1 @@
+"""Optimising: policy iteration, the global searches and the frontier."""

@@ -1,0 +1,111 @@
+"""The optimal policy of a fully observed model."""
+
+from typing import overload
+
+import numpy as np
+
+from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
+from jaxrl_vp.exact.chains.evaluation import evaluate_chain
+from jaxrl_vp.exact.chains.process import Process
+from jaxrl_vp.exact.control.mean_variance import Point, Search, Weights
+from jaxrl_vp.exact.control.policy_iteration import Optimum, RateIteration
+from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
+from jaxrl_vp.exact.control.totals import best_totals
+from jaxrl_vp.exact.notes import joined, long_run_note, unfinished_note
+from jaxrl_vp.model import Model
+
+_NO_Q = (
+    "The Q-values are NaN: other optimal policies take so long to settle that floats cannot hold "
+    "their relative values. The policy and its rates are exact."
+)
+
+
+@overload
+def solve(model: Model, penalty: float = 0.0, *, discount: None = None) -> Solution: ...
+@overload
+def solve(model: Model, *, discount: float) -> DiscountedSolution: ...
+def solve(
+    model: Model, penalty: float = 0.0, *, discount: float | None = None
+) -> Solution | DiscountedSolution:
+    """Return a globally optimal deterministic policy of an MDP or SMDP.
+
+    Args:
+        model: a fully observed model.
+        penalty: maximise mean - penalty * variance per unit of time, from the start distribution
+            (the papers' theta). At 0 that is the average reward.
+        discount: maximise the discounted value instead, with one factor for each transition. At
+            1 that is the expected total of an episode.
+
+    Returns:
+        The policy with its rates or, with a discount, its values.
+
+    Raises:
+        ModelError: the model is partially observed, a penalty is asked of an SMDP that is not
+            weakly communicating, or the total at a discount of 1 is unbounded.
+    """
+    penalty, discount = checked_objective(model, penalty, discount, allows_total=True)
+    if discount == 1:
+        return _solve_total(model)
+    if discount is not None:
+        return _solve_discounted(model, discount)
+    search, weights = Search(model), Weights(penalty)
+    if not penalty:
+        return as_solution(search, search.respond(weights, 0.0, None), penalty)
+    return completed_solution(search, search.best(weights), penalty)
+
+
+def completed_solution(search: Search, point: Point, penalty: float) -> Solution:
+    """Give a policy its Q-values, and the best choices in the states that it never visits."""
+    optimum = search.climb(Weights(penalty), point.step_mean, point.policy)
+    return as_solution(search, optimum, penalty)
+
+
+def as_solution(search: Search, optimum: Optimum, penalty: float) -> Solution:
+    model = search.model
+    policy, q = search.process.action[optimum.policy], q_table(model, optimum.q)
+    evaluation = evaluate_chain(model, optimum.policy, optimum.chain, penalty)
+    note = joined(long_run_note(model, policy), _NO_Q if np.isnan(optimum.q).all() else None)
+    return Solution(model, policy, note, evaluation, penalty, q)
+
+
+def q_table(model: Model, by_choice: np.ndarray) -> np.ndarray:
+    q = np.full(model.allowed.shape, np.nan)
+    q[model.allowed] = by_choice
+    return q
+
+
+def _solve_discounted(model: Model, discount: float) -> DiscountedSolution:
+    check_fully_observed(model)
+    process = Process.of(model)
+    ending = process.discounted(discount)
+    optimum = RateIteration(ending).optimise(ending.reward, ending.duration)
+    policy, q = optimum.policy[:-1], optimum.q[:-1]
+    time = optimum.chain.passage.visits(ending.start)[:-1] * process.duration[policy]
+    return DiscountedSolution(
+        model,
+        policy=process.action[policy],
+        q=q_table(model, q),
+        note=None,
+        discount=discount,
+        values=q[policy],
+        time_share=time / time.sum(),
+    )
+
+
+def _solve_total(model: Model) -> DiscountedSolution:
+    check_fully_observed(model)
+    process = Process.of(model)
+    policy, values, visits = best_totals(model)
+    actions, time = process.action[policy], visits * process.duration[policy]
+    q = process.reward + process.successors @ values
+    q[policy] = values
+    note = unfinished_note(model, actions, model.allowed & model.terminal[:, None])
+    return DiscountedSolution(
+        model,
+        policy=actions,
+        q=q_table(model, q),
+        note=note and f"{note} That is free, and no way to finish has as good a total.",
+        discount=1.0,
+        values=values,
+        time_share=time / (time.sum() or 1),
+    )

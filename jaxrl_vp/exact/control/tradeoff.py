@@ -1,0 +1,207 @@
+"""What each unit of variance costs: the optimal policy for every penalty.
+
+A policy's score is a line in the penalty, and the best score is the upper envelope of those lines.
+Start from the policies with the most mean and the least variance, and solve where their lines
+cross. Either no policy is better there and they are neighbours, or the better one lies between
+them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxrl_vp.errors import check_number, check_penalty
+from jaxrl_vp.exact.arguments import check_fully_observed
+from jaxrl_vp.exact.chains.evaluation import Evaluation, evaluate
+from jaxrl_vp.exact.control.enumeration import can_enumerate, enumerate_policies
+from jaxrl_vp.exact.control.mean_variance import (
+    LEAST_VARIANCE,
+    MOST_MEAN,
+    MOST_PROBES,
+    RELATIVE_TIE,
+    Point,
+    Search,
+    Weights,
+)
+from jaxrl_vp.exact.control.policy_iteration import unsettled
+from jaxrl_vp.exact.control.solutions import PolicyRates, Solution
+from jaxrl_vp.exact.control.solving import completed_solution
+from jaxrl_vp.exact.display import Tabular, frame, json_safe, policy_labels
+from jaxrl_vp.exact.notes import joined, long_run_note
+from jaxrl_vp.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier(Tabular):
+    """Policy k is optimal from penalty_from[k] to penalty_to[k]. Mean and variance fall with k."""
+
+    model: Model
+    policies: np.ndarray  # action indices (points, S)
+    penalty_from: np.ndarray
+    note: str | None
+    _evaluation: Evaluation
+
+    @property
+    def penalty_to(self) -> np.ndarray:
+        return np.append(self.penalty_from[1:], np.inf)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._evaluation.mean
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self._evaluation.variance
+
+    @property
+    def total_variance(self) -> np.ndarray:
+        return self._evaluation.total_variance
+
+    def __len__(self) -> int:
+        return len(self.policies)
+
+    def __iter__(self) -> Iterator[Solution]:
+        """The solution at a penalty inside each interval."""
+        last = 2 * self.penalty_from[-1]
+        return map(self.at, [*(self.penalty_from[:-1] + self.penalty_from[1:]) / 2, last])
+
+    def at(self, penalty: float) -> Solution:
+        """The optimum at this penalty; where two intervals meet, the one with less variance."""
+        penalty, search = check_penalty(penalty), Search(self.model)
+        actions = self.policies[np.searchsorted(self.penalty_from, penalty, "right") - 1]
+        return completed_solution(search, search.point(search.process.choices(actions)), penalty)
+
+    def heading(self) -> str:
+        return f"{self.model.name}: the optimal policy for each interval of penalties"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each interval. `policy` lists the states' actions, in the states' order."""
+        return frame(
+            **self.shown(**self._columns()), policy=policy_labels(self.model, self.policies)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as JSON values, with None for infinity. Amounts are rewards."""
+        columns = self._columns() | {"policies": self.policies}
+        values = {key: json_safe(column) for key, column in columns.items()}
+        return values | {"costs": self.model.costs, "note": self.note}
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        keys = "penalty_from", "penalty_to", "mean", "variance", "total_variance"
+        return {key: getattr(self, key) for key in keys}
+
+
+def frontier(model: Model) -> Frontier:
+    """Return an optimal policy for each interval of penalties, from 0 to infinity."""
+    search = Search(model)
+    search.check_solvable(LEAST_VARIANCE)
+    points = [search.best(MOST_MEAN)]
+    ahead = [search.best(LEAST_VARIANCE)]
+    for _ in range(MOST_PROBES):
+        if not ahead:
+            break
+        bold, careful = points[-1], ahead[-1]
+        if not careful.beats(bold, LEAST_VARIANCE):
+            ahead.pop()
+        elif not bold.beats(careful, MOST_MEAN):
+            points.pop()
+            if not points:
+                points.append(ahead.pop())
+        else:
+            weights = _tying(bold, careful)
+            found = search.best(weights, means=(careful.mean, bold.mean))
+            # One end's score may be too large to show a small win, so a middle point needs one.
+            wins = found.beats(bold, weights) + found.beats(careful, weights)
+            if wins == 2 or (wins and careful.variance < found.variance < bold.variance):
+                ahead.append(found)
+            else:
+                points.append(ahead.pop())
+                _drop_if_never_alone(points)
+    else:
+        raise unsettled("the search for the frontier", MOST_PROBES)
+
+    policies = search.process.action[np.array([point.policy for point in points])]
+    penalty_from = np.array([0.0, *(_crossing(*pair) for pair in pairwise(points))])
+    tables = policies[..., None] == np.arange(model.n_actions)
+    note = long_run_note(model, policies, "A policy of this frontier")
+    return Frontier(model, policies, penalty_from, note, evaluate(model, tables))
+
+
+def _crossing(bold: Point, careful: Point) -> float:
+    return (bold.mean - careful.mean) / (bold.variance - careful.variance)
+
+
+def _tying(bold: Point, careful: Point) -> Weights:
+    """The weights at which two policies tie. Neither is above 1, so that nothing overflows."""
+    penalty = _crossing(bold, careful)
+    return Weights(penalty) if penalty <= 1 else Weights(penalty=1.0, mean=1 / penalty)
+
+
+def _drop_if_never_alone(points: list[Point]) -> None:
+    """Remove the last point but one if its neighbours match it at every penalty."""
+    while len(points) > 2:
+        before, point, after = points[-3:]
+        weights = _tying(before, after)
+        if point.beats(before, weights) or point.beats(after, weights):
+            return
+        del points[-2]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeastRisk(PolicyRates):
+    """The policy with the least variance among those that lose at most `max_loss` of mean."""
+
+    max_loss: float
+    loss: float  # the best mean, less this policy's
+    variance_bound: float  # no deterministic policy within the loss has less variance
+    is_exhaustive: bool  # every deterministic policy was tried, not just those of the frontier
+
+    _keys = (*PolicyRates._keys, "max_loss", "loss", "variance_bound", "is_exhaustive")
+
+    def heading(self) -> str:
+        amounts = self.listed(mean=self.mean, variance=self.variance, loss=self.loss)
+        return f"{self.model.name}, least risk within a loss of {self.max_loss:g}: {amounts}"
+
+
+def least_risk(model: Model, max_loss: float) -> LeastRisk:
+    """Return the policy with the least variance whose mean is within `max_loss` of the best mean.
+
+    The loss is in reward per unit of time. A model that `enumerate_policies` takes gets the best of
+    all deterministic policies. A larger one gets the best policy of the frontier: no policy has
+    both as much mean and less variance, but one that loses more, within the limit, may vary less,
+    down to `variance_bound`.
+    """
+    max_loss = check_number("max_loss", max_loss, at_least=0)
+    check_fully_observed(model)
+    is_exhaustive = can_enumerate(model)
+    options = enumerate_policies(model) if is_exhaustive else frontier(model)
+    mean, variance = options.mean, options.variance
+    best_mean = mean.max()
+    within = mean >= best_mean - max_loss - 4 * RELATIVE_TIE * (abs(best_mean) + max_loss)
+    safest = within & (variance <= variance[within].min() * (1 + 4 * RELATIVE_TIE))
+    k = np.where(safest, mean, -np.inf).argmax()
+
+    bound, notes = variance[k], [long_run_note(model, options.policies[k])]
+    if not is_exhaustive:
+        bound = min(np.interp(best_mean - max_loss, mean[::-1], variance[::-1]), bound)
+    if bound < variance[k]:
+        notes.append(
+            "This is the best policy of the frontier. Another within the loss may have less "
+            f"variance, but not below {bound:.7g}."
+        )
+    return LeastRisk(
+        model,
+        policy=options.policies[k],
+        note=joined(*notes),
+        evaluation=evaluate(model, options.policies[k]),
+        max_loss=max_loss,
+        loss=float(best_mean - mean[k]),
+        variance_bound=float(bound),
+        is_exhaustive=is_exhaustive,
+    )

@@ -1,0 +1,73 @@
+"""How exact answers are shown: as text, as a data frame and as JSON."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxrl_vp.model import Model
+from jaxrl_vp.model.costs import as_cost, cost_name
+from jaxrl_vp.support.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_LISTED = 12
+
+
+class Tabular:
+    """An answer that shows itself as a heading, a table and any note."""
+
+    model: Model
+    note: str | None
+
+    def heading(self) -> str:
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        table = self.to_frame().map(_printable)
+        rows = table.to_string(index=False, max_rows=40, float_format="{:.7g}".format)
+        order = _policy_order(self.model) if "policy" in table else None
+        return "\n".join(filter(None, [_printable(self.heading()), rows, order, self.note]))
+
+    def shown(self, **amounts: Any) -> dict[str, Any]:
+        """Name amounts of reward as the user gave them: as costs, if the model has costs."""
+        if not self.model.costs:
+            return amounts
+        return {cost_name(name): as_cost(name, amount) for name, amount in amounts.items()}
+
+    def listed(self, **amounts: float) -> str:
+        shown = self.shown(**amounts).items()
+        return ", ".join(f"{name.replace('_', ' ')} {amount:.7g}" for name, amount in shown)
+
+
+def _printable(cell: Any) -> Any:
+    return printable(cell) if isinstance(cell, str) else cell
+
+
+def frame(**columns: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
+def policy_labels(model: Model, policies: np.ndarray) -> list[str]:
+    """Write each deterministic policy as the list of its actions."""
+    return [", ".join(row) for row in np.array(model.labels.actions, object)[policies]]
+
+
+def _policy_order(model: Model) -> str:
+    kind = "observation" if model.is_partially_observed else "state"
+    labels = model.labels.observations
+    listed = ", ".join(map(repr, labels[:_MOST_LISTED])) + ", ..." * (len(labels) > _MOST_LISTED)
+    return f"A policy lists the action of each {kind}, in the order {listed}"
+
+
+def json_safe(value: Any) -> Any:
+    """Turn arrays into lists, and NaN and infinity into None."""
+    array = np.asarray(value)
+    if array.dtype.kind == "f":
+        array = np.where(np.isfinite(array), array.astype(object), np.array(None))
+    return array.tolist()

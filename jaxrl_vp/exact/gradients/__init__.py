@@ -1,0 +1,1 @@
+"""Parameterised policies: their scores, gradients and mixing times."""

@@ -1,0 +1,1 @@
+"""Where a learner's mean goes: differential equations, equilibria and fixed points."""

@@ -1,0 +1,92 @@
+"""The fixed point of linear TD(lambda) under a fixed policy.
+
+With features F, the stationary distribution D on a diagonal, and discount alpha, the weights solve
+
+    F' D (I - alpha lambda P)^-1 [r - (I - alpha P) F w] = 0.
+
+In an episodic model, D counts the visits of an episode, and P is 0 from a terminal state.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from jaxrl_vp.errors import InputError, check_discount, check_number
+from jaxrl_vp.exact.arguments import check_model
+from jaxrl_vp.exact.chains.experience import experienced, within_episodes
+from jaxrl_vp.exact.chains.long_run import TOLERANCE, too_nearly_reducible
+from jaxrl_vp.exact.chains.policy_tables import policy_table
+from jaxrl_vp.exact.chains.process import Process, outcome_rates
+from jaxrl_vp.model import Model
+from jaxrl_vp.policies.parameters import feature_table
+
+MOST_FEATURES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class TDFixedPoint:
+    weights: np.ndarray  # (K,)
+    values: np.ndarray  # (O,)
+    greedy: np.ndarray  # (S,): the action that looks best one step ahead of each state
+
+
+def td_fixed_point(
+    model: Model,
+    features: Any = None,
+    policy: Any = None,
+    discount: float = 0.8,
+    trace_decay: float = 0.0,
+    *,
+    own_reward: bool = False,
+) -> TDFixedPoint:
+    """Where `learners.LinearTD` goes with these settings. Redundant weights have least norm.
+
+    Args:
+        features: (O, K); by default one for each observation.
+        policy: In any form that `evaluate` takes; uniform by default.
+        trace_decay: TD's lambda.
+        own_reward: Whether a state's value includes the reward paid on arriving there.
+    """
+    check_model(model)
+    discount, allowed = check_discount(discount), model.allowed_by_observation
+    decay = discount * check_number("trace_decay", trace_decay, at_least=0, at_most=1)
+    if features is not None:
+        features = feature_table(features, model.n_observations)
+    if (count := model.n_observations if features is None else features.shape[1]) > MOST_FEATURES:
+        raise InputError(f"there are {count:,} features, over the limit of {MOST_FEATURES:,}")
+    features = np.eye(count) if features is None else features
+    table = policy_table(model.uniform_policy if policy is None else policy, allowed, model.labels)
+    if table.ndim > 2:
+        raise InputError(f"the fixed point needs one policy, not a batch of {table.shape[:-2]}")
+
+    process = Process.of(model)
+    weights = table[process.cells]
+    chain = experienced(model).mixed_chain(weights)
+    chain.check()
+    if np.count_nonzero(chain.class_weights(process.start)) > 1:
+        raise InputError(
+            "this policy can end in several recurrent classes, each with its own limit"
+        )
+    stationary, seen = chain.limiting(process.start), features[process.observation]
+    mixing = sparse.csr_array((weights, (process.node, np.arange(len(weights)))))
+    transitions = mixing @ within_episodes(model)
+    fading = sparse.csc_array(sparse.eye_array(process.n_nodes) - decay * transitions.T)
+    traces = splu(fading).solve(stationary[:, None] * seen)
+    matrix = traces.T @ (seen - discount * (transitions @ seen))
+    vector = traces.T @ (mixing @ process.reward)
+    if own_reward:  # each reward then meets the trace one step later
+        outcomes = model.outcomes
+        paid = outcome_rates(model, process, stationary[process.node] * weights) * outcomes.reward
+        vector = decay * vector + np.bincount(outcomes.observation, paid, len(features)) @ features
+
+    solved = np.linalg.lstsq(matrix, vector)[0]
+    if not abs(matrix @ solved - vector).max() <= TOLERANCE * abs(vector).max():
+        raise too_nearly_reducible("the fixed point of TD")
+    ahead = process.successors @ (seen @ solved)
+    best = process.greedy(ahead if own_reward else process.reward + discount * ahead)
+    greedy = np.zeros(model.n_states, int)
+    greedy[process.state] = process.action[best]
+    return TDFixedPoint(solved, features @ solved, greedy)

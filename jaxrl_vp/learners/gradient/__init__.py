@@ -1,0 +1,1 @@
+"""Learners that move parameters along an eligibility trace."""

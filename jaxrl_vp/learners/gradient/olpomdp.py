@@ -1,0 +1,133 @@
+"""OLPOMDP on the mean-variance score, with defaults that hold at any scale of rewards.
+
+    params <- params + step size * (surprise / spread * trace - weight_decay * params)
+
+The surprise is the transition's penalised reward, less the running score times its duration, and
+the spread is the surprise's running root mean square.
+
+The paper assumes a bounded score (Assumption 3), which a table of logits has by construction. Any
+other policy's grows with its inputs, its width and its precision, and a step along it changes the
+policy as its square. So, as in normalised least mean squares, the default step size is there
+divided by the running mean of |surprise / spread * trace|^2. It is never raised, because that mean
+vanishes as a policy makes up its mind.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_vp import policies, schedules
+from jaxrl_vp.errors import InputError, check_number, check_penalty
+from jaxrl_vp.learners.gradient.actor import Actor, accumulate, check_actor, zeros_like
+from jaxrl_vp.learners.gradient.running_score import RunningScore
+from jaxrl_vp.learners.step_sizes import one_over
+from jaxrl_vp.objectives import MeanVariance
+from jaxrl_vp.policies.protocol import Params, Policy
+from jaxrl_vp.protocols import Spec, Timestep, Transition
+from jaxrl_vp.pytrees import pytree, static
+from jaxrl_vp.schedules import StepSize
+from jaxrl_vp.tables import Compensated
+
+_STEP_SIZE = schedules.Adaptive(scale=0.01, offset=99_999.0)
+
+
+class State(NamedTuple):
+    actor: Actor
+    params: Compensated
+    running: RunningScore
+    mean_square: Array  # of the surprise
+    power: Array | None  # the mean of |surprise / spread * trace|^2, if it divides the step size
+    optimizer: Any
+
+
+@pytree
+class OLPOMDP:
+    """On-line policy-gradient ascent to a local maximum, in an MDP, SMDP or POMDP.
+
+    It moves along `exact.gradient(..., trace_decay=...)`, but at a speed that does not depend on
+    the scale of the rewards, so not on the clock of `exact.parameter_path`.
+
+    Attributes:
+        policy: By default a table, a network or a Gaussian, as the spaces need.
+        params: Where every seed starts. By default each draws the policy's own start.
+        trace_decay: The paper's beta. 1 / (1 - beta) should cover the delay of a reward.
+        weight_decay: The paper's lambda, here against rewards of unit spread.
+        penalty: The price of a unit of variance.
+        step_size: The paper's gamma. Unless the policy is a table, an `Adaptive` one is divided
+            by the mean squared length of the gradient estimate, where that is above 1.
+        optimizer: An optax optimiser, to take the step in place of `step_size`.
+    """
+
+    policy: Policy | None = None
+    params: Params | None = None
+    trace_decay: float = 0.95
+    weight_decay: float = 0.0
+    penalty: float = 0.0
+    step_size: StepSize = _STEP_SIZE
+    optimizer: Any = static(default=None)
+
+    @property
+    def objective(self) -> MeanVariance:
+        return MeanVariance(self.penalty)
+
+    def check(self) -> None:
+        check_actor(self.params, self.trace_decay)
+        check_number("weight_decay", self.weight_decay, at_least=0)
+        check_penalty(self.penalty)
+        schedules.check_step_size("step_size", self.step_size)
+        if self.optimizer is None:
+            return
+        if not hasattr(self.optimizer, "update"):
+            raise InputError(f"optimizer must be like optax.adam(0.001), not {self.optimizer!r}")
+        if self.step_size != _STEP_SIZE:
+            raise InputError("give a step_size or an optimizer, which has its own, but not both")
+
+    def init(self, key: Array, spec: Spec) -> State:
+        actor, params = Actor.start(self.policy, self.params, key, spec)
+        is_adaptive = self.optimizer is None and isinstance(self.step_size, schedules.Adaptive)
+        is_normalised = is_adaptive and not policies.is_tabular(self.policy, spec)
+        return State(
+            actor,
+            Compensated(params, zeros_like(params)),
+            RunningScore.zeros(),
+            mean_square=jnp.zeros(()),
+            power=jnp.zeros(()) if is_normalised else None,
+            optimizer=None if self.optimizer is None else self.optimizer.init(params),
+        )
+
+    def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
+        actor, action = state.actor.act(self.policy, state.params.value, key, timestep)
+        return state._replace(actor=actor), action
+
+    def update(self, state: State, transition: Transition) -> State:
+        params, step = state.params.value, transition.step
+        actor = state.actor.traced(self.policy, params, self.trace_decay, transition)
+
+        # The means must keep up with the policy, yet outlast the trace, or they would cancel it.
+        tracking = jnp.maximum(one_over(step), jnp.minimum(0.001, (1 - self.trace_decay) / 50))
+        running, utility = state.running.after(transition, self.penalty, tracking)
+        surprise = utility - running.score * transition.duration
+        # The spread's window grows, or it would forget each rare reward and then shrink the next.
+        forgetting = 10 / jnp.asarray(step + 9, float)
+        mean_square = state.mean_square + forgetting * (surprise**2 - state.mean_square)
+        signal = jnp.where(mean_square > 0, surprise / jnp.sqrt(mean_square), 0)
+
+        # Downhill, as optax expects.
+        slope = jax.tree.map(lambda x, z: self.weight_decay * x - signal * z, params, actor.trace)
+        power = state.power
+        if self.optimizer is None:
+            size = schedules.rate(self.step_size, step)
+            if power is not None:
+                square = signal**2 * sum(jnp.sum(z * z) for z in jax.tree.leaves(actor.trace))
+                power += forgetting * (square - power)
+                size /= jnp.maximum(1, power)
+            change, optimizer = jax.tree.map(lambda x: -size * x, slope), None
+        else:
+            change, optimizer = self.optimizer.update(slope, state.optimizer, params)
+        moved = accumulate(state.params, change)
+        return State(actor, moved, running, mean_square, power, optimizer)
+
+    def estimates(self, state: State, allowed: Any) -> dict[str, Any]:
+        return state.actor.estimates(self.policy, allowed, state.params.value)

@@ -1,0 +1,66 @@
+"""What Gosavi's algorithms have in common: his step sizes, and the steps of A-1 and A-2."""
+
+from typing import NamedTuple
+
+from jax import Array
+
+from jaxrl_vp import schedules, tables
+from jaxrl_vp.learners.step_sizes import check_step_sizes
+from jaxrl_vp.learners.tabular.action_values import ValueLearner
+from jaxrl_vp.learners.tabular.three_tables import ThreeTables
+from jaxrl_vp.protocols import Spec, Transition
+from jaxrl_vp.schedules import StepSize
+
+MU = schedules.Logarithmic()  # log(k + 1) / (k + 1)
+NU = schedules.Polynomial(offset=9.0)  # 10 / (k + 9)
+
+
+class TwoTimescaleLearner(ValueLearner):
+    """It counts visits only if a schedule asks for them, which the printed ones do not."""
+
+    fast: StepSize
+    slow: StepSize
+
+    def check(self) -> None:
+        check_step_sizes(fast=self.fast, slow=self.slow)
+
+    def no_visits(self, spec: Spec) -> Array | None:
+        counted = schedules.counts_visits(self.fast, self.slow)
+        return tables.zeros(spec, dtype="int32") if counted else None
+
+    def step_sizes(
+        self, visits: Array | None, transition: Transition
+    ) -> tuple[Array | None, Array, Array]:
+        """Count the transition. Return the new counts, mu and nu."""
+        pair = transition.observation, transition.action
+        visits, visit = (None, None) if visits is None else tables.count(visits, pair)
+        return visits, *schedules.TwoTimescale(self.fast, self.slow)(transition.step, visit)
+
+
+class State(NamedTuple):
+    model: ThreeTables
+    visits: Array | None
+
+
+class ModelBuilder(TwoTimescaleLearner):
+    """Steps 1 to 7 of A-1, all but the target in step 4."""
+
+    def target(self, model: ThreeTables, pair: tables.Index) -> Array:
+        raise NotImplementedError
+
+    def init(self, key: Array, spec: Spec) -> State:
+        zeros = tables.zeros(spec)
+        return State(ThreeTables(zeros, zeros, zeros), self.no_visits(spec))
+
+    def action_values(self, state: State, observation: Array | slice) -> Array:
+        return state.model.q[observation]
+
+    def update(self, state: State, transition: Transition) -> State:
+        model, pair = state.model, (transition.observation, transition.action)
+        visits, mu, nu = self.step_sizes(state.visits, transition)
+        targets = ThreeTables(
+            q=self.target(model, pair),
+            next_value=tables.best(model.q[transition.next_observation], transition.next_allowed),
+            reward=transition.reward,
+        )
+        return State(model.toward(pair, targets, mu, nu), visits)

@@ -1,0 +1,1 @@
+"""Turning arrays, tables, logs and other libraries' models into the parts of a Model."""

@@ -1,0 +1,148 @@
+"""The result of a sweep."""
+
+import html
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import Objective
+from jaxrl_vp.results.descriptions import Described, describe
+from jaxrl_vp.results.fingerprints import Fingerprint
+from jaxrl_vp.results.storage import netcdf
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """One problem with one setting of the learner."""
+
+    coords: dict[str, Any]  # its label on each axis of the grid
+    problem: Any  # a Model or an Environment
+    learner: Any
+    objective: Objective
+
+    @property
+    def model(self) -> Model | None:
+        return self.problem if isinstance(self.problem, Model) else None
+
+    @property
+    def learner_name(self) -> str:
+        learner = self.learner
+        return learner.name if isinstance(learner, Described) else type(learner).__name__
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "coords": self.coords,
+            "problem": describe(self.problem),
+            "learner": describe(self.learner),
+            "objective": describe(self.objective),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Case(Point):
+    """A point of the grid with its own estimates, on the axes (seed, [step], ...)."""
+
+    final: xr.Dataset
+    trace: xr.Dataset | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Every seed's estimates, and all that is needed to judge them.
+
+    Attributes:
+        final: The last estimates, on the axes (grid..., seed, ...). Its `attrs` hold the steps,
+            the root seed, the precision, the device and the versions of the libraries.
+        trace: The same on (grid..., seed, step, ...), or None if nothing was recorded.
+        points: The grid, in C order. In a loaded result, a user's own class or function is
+            a `Described`.
+        shapes: For each point, the shape of each final and each traced estimate. Where points
+            differ, the arrays are padded with NaN.
+        code: What identifies the code that ran. A file of version 1 has none.
+    """
+
+    final: xr.Dataset
+    trace: xr.Dataset | None
+    points: list[Point]
+    shapes: list[tuple[Shapes, Shapes]]
+    code: Fingerprint | None = None
+
+    @property
+    def steps(self) -> int:
+        return int(self.final.attrs["steps"])
+
+    @property
+    def seeds(self) -> np.ndarray:
+        return self.final["seed"].values
+
+    @property
+    def root_seed(self) -> int:
+        return int(self.final.attrs["root_seed"])
+
+    @property
+    def grid_dims(self) -> tuple[str, ...]:
+        dims = next(iter(self.final.values())).dims
+        return tuple(map(str, dims[: dims.index("seed")]))
+
+    def cases(self) -> list[Case]:
+        """Split the result by grid point, each part with its own model's labels."""
+        indices = np.ndindex(*(self.final.sizes[dim] for dim in self.grid_dims))
+        cases = []
+        for index, point, (final, traced) in zip(indices, self.points, self.shapes, strict=True):
+            where = dict(zip(self.grid_dims, index, strict=True))
+            trace = None if self.trace is None else _part(self.trace, where, traced, point.model)
+            part = _part(self.final, where, final, point.model)
+            cases.append(Case(**vars(point), final=part, trace=trace))
+        return cases
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one NetCDF file, which `load_result` or plain xarray opens."""
+        points = [each.description() for each in self.points]
+        settings = {"points": points, "shapes": self.shapes, "code": self.code}
+        netcdf.write(
+            path, netcdf.Contents(self.final, self.trace, settings, models_of(self.points))
+        )
+
+    def __repr__(self) -> str:
+        point = self.points[0]
+        axes = "".join(f" x {self.final.sizes[dim]} {dim}" for dim in self.grid_dims)
+        names = list(dict.fromkeys(each.model.name for each in self.points if each.model))
+        where = f" on {', '.join(names[:3])}{', ...' * (len(names) > 3)}" if names else ""
+        return (
+            f"<Result of {point.learner_name}{where}: {len(self.seeds):,} seeds{axes}, "
+            f"{self.steps:,} steps; estimates {', '.join(map(str, self.final))}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{self.final._repr_html_()}"
+
+
+def models_of(points: list[Point]) -> dict[str, Model]:
+    """Return the finite models, by the digests that their descriptions hold."""
+    return {describe(each.model)["digest"]: each.model for each in points if each.model}
+
+
+def labels_of(model: Model | None) -> dict[str, tuple[str, ...]]:
+    """Return the labels that a model gives to the axes of estimates."""
+    if model is None:
+        return {}
+    return {"observation": model.labels.observations, "action": model.labels.actions}
+
+
+def _part(whole: xr.Dataset, where: dict[str, int], shapes: Shapes, model: Model | None) -> Any:
+    sizes = {
+        dim: size
+        for name, shape in shapes.items()
+        for dim, size in zip(whole[name].dims[::-1], shape[::-1], strict=False)
+    }
+    part = whole[list(shapes)].isel(where | {dim: slice(size) for dim, size in sizes.items()})
+    labels = labels_of(model).items()
+    return part.assign_coords(
+        {dim: list(each) for dim, each in labels if sizes.get(dim) == len(each)}
+    )

@@ -1,0 +1,1 @@
+"""The files of results and checkpoints, and their migrations."""

@@ -1,0 +1,134 @@
+"""Score the policy that each seed of a sweep ended on, on streams that it has not met."""
+
+import dataclasses
+from typing import Any, Literal
+
+import jax
+import numpy as np
+import xarray as xr
+from jax import Array
+
+from jaxrl_vp import policies
+from jaxrl_vp.engine.planning.variables import leaf_name
+from jaxrl_vp.envs import as_environment
+from jaxrl_vp.errors import InputError
+from jaxrl_vp.protocols import Spec, Timestep
+from jaxrl_vp.pytrees import pytree
+from jaxrl_vp.results import Case, Result, is_whole
+from jaxrl_vp.results.wrappers import setting
+from jaxrl_vp.simulation.players import PolicyPlayer, TablePlayer, pick
+from jaxrl_vp.simulation.scores import Simulation, summarise
+from jaxrl_vp.simulation.simulating import check_scoring
+from jaxrl_vp.simulation.tally import Span, Sums, play
+from jaxrl_vp.simulation.unseen import unseen_rewards
+
+_NOT_IN_A_FILE = "a saved result cannot rebuild your own {}: simulate the result of `sweep` itself"
+
+
+def score_learned(
+    case: Case | Result,
+    seeds: int = 64,
+    horizon: float = 2000,
+    *,
+    unit: Literal["steps", "time"] = "steps",
+    warmup: float | None = None,
+    penalty: float | None = None,
+    level: float = 0.95,
+    **options: Any,
+) -> Simulation:
+    """Simulate every seed's final policy. The answers have the axis of the case's seeds.
+
+    Each policy gets `seeds` streams of its own, so the errors of two seeds are independent. Those
+    streams depend on the seed's index and not on the learner, so two learners are paired. A seed
+    whose policy is not finite scores NaN.
+
+    Args:
+        case: One of `result.cases()`, or a Result with no grid. Its learner must have the estimate
+            "policy", or the estimate "params" and the attribute `policy` that they belong to.
+        warmup: By default a quarter of the horizon, so that the start does not bias the rates.
+        penalty: By default the learner's own.
+        options: As for `simulate`. By default the root seed is the one after the sweep's.
+    """
+    case = _only_case(case) if isinstance(case, Result) else case
+    span = Span.checked(horizon, 0, unit)
+    span = Span.checked(horizon, span.horizon // 4 if warmup is None else warmup, unit)
+    penalty = case.objective.penalty if penalty is None else penalty
+    check_scoring(seeds, penalty, level, options)
+    if not is_whole(case.problem):
+        raise InputError(_NOT_IN_A_FILE.format("environment"))
+    env, attrs = as_environment(case.problem, restart=False), case.final.attrs
+    options = {
+        "root_seed": (int(attrs["root_seed"]) + 1) % 2**63,
+        "dtype": attrs["dtype"],
+    } | options
+
+    player = _final_player(case, env.spec)
+    salts = case.final["seed"].values.astype(np.uint32)
+    leaves = [leaf.reshape(len(salts), -1) for leaf in jax.tree.leaves(player.params)]
+    sound = np.flatnonzero(np.isfinite(np.hstack(leaves)).all(axis=1))
+    grid: list[dict[str, Any]] = [
+        {
+            "env.salt": salts[k],
+            "player": _Salted(dataclasses.replace(player, params=pick(player.params, k)), salts[k]),
+        }
+        for k in sound
+    ]
+    sums = np.full((len(Sums._fields), len(salts), seeds), np.nan)
+    unseen = np.zeros((2, len(salts)))
+    if grid:
+        problem, each = _Salted(env, salts[0]), [point["player"].inner for point in grid]
+        streams = play(problem, grid[0]["player"], span, seeds=seeds, grid=grid, **options)
+        sums[:, sound], unseen[:, sound] = streams.sums, unseen_rewards(case.problem, each, streams)
+    return summarise(Sums(*sums), unseen, span, penalty, level)
+
+
+def final_params(final: xr.Dataset, policy: policies.Policy, spec: Spec) -> Any:
+    """Gather the estimates "params..." back into the policy's pytree, with their leading axes."""
+    template = jax.eval_shape(lambda: policy.init(jax.random.key(0), spec))
+    return jax.tree.map_with_path(lambda path, _: final[leaf_name("params", path)].values, template)
+
+
+def _only_case(result: Result) -> Case:
+    if len(result.points) > 1:
+        raise InputError("this result has a grid: score each of its cases()")
+    return result.cases()[0]
+
+
+def _final_player(case: Case, spec: Spec) -> TablePlayer | PolicyPlayer:
+    if spec.is_finite and "policy" in case.final and case.final["policy"].ndim == 3:
+        return TablePlayer(case.final["policy"].values, skips_barred=True)
+    has_params = any(str(name).partition(".")[0] == "params" for name in case.final)
+    policy = setting(case.learner, "policy", case.learner)
+    if has_params and not is_whole(policy):
+        raise InputError(_NOT_IN_A_FILE.format("learner or policy"))
+    if not has_params or policy is case.learner:
+        raise InputError(
+            f"{case.learner_name} gives no policy to simulate: it needs the estimate 'policy', or "
+            "the estimate 'params' and an attribute `policy`"
+        )
+    policy = policies.resolve(policy, spec)
+    return PolicyPlayer(final_params(case.final, policy, spec), policy)
+
+
+@pytree
+class _Salted:
+    """An environment or a player on other streams: all points of a grid would share the same."""
+
+    inner: Any
+    salt: Any
+
+    @property
+    def spec(self) -> Spec:
+        return self.inner.spec
+
+    def reset(self, key: Array) -> tuple[Any, Timestep]:
+        return self.inner.reset(jax.random.fold_in(key, self.salt))
+
+    def step(self, key: Array, state: Any, action: Array) -> tuple[Any, Timestep]:
+        return self.inner.step(jax.random.fold_in(key, self.salt), state, action)
+
+    def start(self, spec: Spec) -> Any:
+        return self.inner.start(spec)
+
+    def play(self, key: Array, memory: Any, timestep: Timestep) -> tuple[Any, Array]:
+        return self.inner.play(jax.random.fold_in(key, self.salt), memory, timestep)

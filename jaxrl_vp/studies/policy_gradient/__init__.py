@@ -1,0 +1,1 @@
+"""The claims of Bartlett and Baxter's paper."""

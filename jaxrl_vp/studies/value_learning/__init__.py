@@ -1,0 +1,1 @@
+"""The claims of Gosavi's paper."""

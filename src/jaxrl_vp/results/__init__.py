@@ -1,8 +1,0 @@
-"""What a sweep returns, and its files."""
-
-from jaxrl_vp.results.descriptions import Described, is_whole
-from jaxrl_vp.results.loading import load_result
-from jaxrl_vp.results.merging import merge
-from jaxrl_vp.results.result import Case, Point, Result
-
-__all__ = ["Case", "Described", "Point", "Result", "is_whole", "load_result", "merge"]
