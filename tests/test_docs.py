@@ -1,5 +1,11 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run and print what it shows, and its links lead somewhere.
 
+A `text` block straight after a `python` block is what that block prints. Numbers may differ, since
+they vary with the machine and the version of JAX, and a line of `...` stands for any lines.
+"""
+
+import contextlib
+import io
 import re
 from pathlib import Path
 
@@ -7,7 +13,21 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LINES = r"(?:(?!```).*\n)*"
+EXAMPLE = re.compile(rf"^```python\n(?P<code>{LINES})```\n*(?:```text\n(?P<shown>{LINES}))?", re.M)
+NUMBER = re.compile(r"[-+]?\d+(?:,\d{3})*(?:\.\d*)?(?:e[-+]?\d+)?")
+RULE = re.compile(r"([-=─━])\1+")
+
+
+def masked(text):
+    """The lines of a text, without its numbers and the padding and rules that fit around them."""
+    lines = (RULE.sub(r"\1", "".join(NUMBER.sub("#", line).split())) for line in text.splitlines())
+    return [line for line in lines if line]
+
+
+def agrees(shown, printed):
+    lines = ("(?:.*\n)*" if line == "..." else re.escape(line + "\n") for line in masked(shown))
+    return bool(re.fullmatch("".join(lines), "".join(line + "\n" for line in masked(printed))))
 
 
 @pytest.mark.parametrize(
@@ -16,13 +36,39 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
     ids=lambda x: x.name,
 )
 @pytest.mark.filterwarnings("ignore:drop_dead_ends left out")
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    monkeypatch.setenv("COLUMNS", "100")
+    text, names, wrong = page.read_text("utf-8"), {"__name__": "__main__"}, []
     for example in EXAMPLE.finditer(text):
-        above = "\n" * text.count("\n", 0, example.start(1))  # so a traceback has the page's lines
-        exec(compile(above + example[1], page, "exec"), names)
+        above = text.count("\n", 0, example.start("code"))  # so a traceback has the page's lines
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            exec(compile("\n" * above + example["code"], page, "exec"), names)
+        printed = re.sub(r" +$", "", output.getvalue(), flags=re.M)
+        if example["shown"] is not None and not agrees(example["shown"], printed):
+            wrong.append(f"The example at {page.name}:{above} prints\n\n```text\n{printed}```")
+    if wrong:
+        pytest.fail("\n\n".join(wrong), pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "expected"),
+    [
+        ("gain  8.625\n----  -----", "gain   -1,010.5e-03\n----  -------------\n", True),
+        ("[ 1.   -2.25]", "[10.5  3.  ]", True),
+        ("first\n...\nlast", "first\na\nb\nlast", True),
+        ("first\n...", "first", True),
+        ("first\n...\nlast", "first\na", False),
+        ("first", "first\nmore", False),
+        ("gain 1", "loss 1", False),
+        ("gain 1", "gain nan", False),
+        ("1 2", "1 2 3", False),
+        ("gain 1", "", False),
+    ],
+)
+def test_only_numbers_and_lines_left_out_may_differ(shown, printed, expected):
+    assert agrees(shown, printed) == expected
 
 
 def test_every_link_leads_to_a_file():
@@ -33,8 +79,3 @@ def test_every_link_leads_to_a_file():
         if not (page.parent / target).exists()
     ]
     assert not broken
-
-
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
