@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import Any
 
 from jaxrl_vp.analysis.comparison import Comparison, compare
-from jaxrl_vp.analysis.reports.documents import Table
 from jaxrl_vp.analysis.reports.page import Plot, Section, save_plot, write_page
 from jaxrl_vp.analysis.reports.report import write_report
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.quantities import Quantity
+from jaxrl_vp.support.documents import Table
 
 __all__ = [
     "Comparison",

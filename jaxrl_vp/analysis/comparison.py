@@ -9,7 +9,6 @@ import pandas as pd
 
 from jaxrl_vp.analysis.assessing import assess
 from jaxrl_vp.analysis.reports import sentences, summary
-from jaxrl_vp.analysis.reports.documents import Table, percent, to_html, to_text
 from jaxrl_vp.analysis.statistics.across import across_models, paired_differences
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.intervals import Verdict, worst
@@ -17,6 +16,7 @@ from jaxrl_vp.analysis.statistics.quantities import Quantity, Settings
 from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
 from jaxrl_vp.exact.display import json_safe
 from jaxrl_vp.results import Result
+from jaxrl_vp.support.documents import Table, percent, to_html, to_text
 from jaxrl_vp.support.spreadsheet import write_csv
 
 if TYPE_CHECKING:

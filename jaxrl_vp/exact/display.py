@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.costs import as_cost, cost_name
-from jaxrl_vp.support.text import printable
+from jaxrl_vp.support.documents import Document, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 12
 
 
-class Tabular:
+class Tabular(Document):
     """An answer that shows itself as a heading, a table and any note."""
 
     model: Model
@@ -26,11 +26,11 @@ class Tabular:
     def to_frame(self) -> "pd.DataFrame":
         raise NotImplementedError
 
-    def __repr__(self) -> str:
-        table = self.to_frame().map(_printable)
-        rows = table.to_string(index=False, max_rows=40, float_format="{:.7g}".format)
-        order = _policy_order(self.model) if "policy" in table else None
-        return "\n".join(filter(None, [_printable(self.heading()), rows, order, self.note]))
+    def parts(self) -> list[str | Table]:
+        """Return the paragraphs and tables that are shown, in order."""
+        table = Table("answer", self.to_frame(), rows=40, digits=7, widest=None)
+        order = _policy_order(self.model) if "policy" in table.frame else None
+        return [part for part in (self.heading(), table, order, self.note) if part]
 
     def shown(self, **amounts: Any) -> dict[str, Any]:
         """Name amounts of reward as the user gave them: as costs, if the model has costs."""
@@ -41,10 +41,6 @@ class Tabular:
     def listed(self, **amounts: float) -> str:
         shown = self.shown(**amounts).items()
         return ", ".join(f"{name.replace('_', ' ')} {amount:.7g}" for name, amount in shown)
-
-
-def _printable(cell: Any) -> Any:
-    return printable(cell) if isinstance(cell, str) else cell
 
 
 def frame(**columns: Any) -> "pd.DataFrame":

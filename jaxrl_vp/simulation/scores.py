@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from jaxrl_vp.simulation.tally import Span, Sums
+from jaxrl_vp.support import student
+from jaxrl_vp.support.documents import Document, Table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_NO_VARIATION = 1e-15  # of a mean: a standard error so small is rounding
 
 
 class Measurement(NamedTuple):
@@ -31,7 +30,7 @@ class Measurement(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Document):
     """What a policy earned over a horizon. A batch of policies keeps its leading axes.
 
     Attributes:
@@ -73,12 +72,9 @@ class Simulation:
         frame = pd.DataFrame(np.concatenate(np.moveaxis(table, -1, 0)), rows, Measurement._fields)
         return frame.reset_index().drop(columns=[] if np.ndim(self.mean) else "policy")
 
-    def __repr__(self) -> str:
-        rows = self.to_frame().to_string(index=False, max_rows=36, float_format="{:.7g}".format)
-        return f"{self._heading()}\n{rows}"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{self._heading()}</p>{self.to_frame().to_html(index=False, max_rows=36)}"
+    def parts(self) -> list[str | Table]:
+        """Return the paragraphs and tables that are shown, in order."""
+        return [self._heading(), Table("simulation", self.to_frame(), rows=36, digits=7)]
 
     def _heading(self) -> str:
         unit = "steps" if self.span.unit == "steps" else "units of time"
@@ -99,19 +95,18 @@ def summarise(
 ) -> Simulation:
     """Take intervals across streams, and widen them by the distances of `unseen_rewards`."""
     seeds = sums.mean.shape[-1]
-    quantile = stdtrit(seeds - 1, (1 + level) / 2)
 
     def average(samples: np.ndarray) -> Measurement:
-        estimate, error = samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(seeds)
-        error = np.where(error <= _NO_VARIATION * abs(estimate), np.inf, error)[()]
-        margin = quantile * error
+        estimate, error = samples.mean(axis=-1), student.standard_error(samples)
+        error = np.select([~np.isfinite(estimate), np.isnan(error)], [np.nan, np.inf], error)[()]
+        margin = student.margin(error, seeds, level)
         return Measurement(estimate, estimate - margin, estimate + margin, error)
 
     def spread(samples: np.ndarray) -> Measurement:
         # A sample variance is skewed, so its interval is taken on the scale of its logarithm.
         estimate, _, _, error = average(_centred(samples) ** 2 * seeds / (seeds - 1))
         error = np.where(np.isinf(average(samples).standard_error), np.inf, error)[()]
-        factor = np.exp(quantile * error / np.where(estimate > 0, estimate, 1))
+        factor = np.exp(student.margin(error, seeds, level) / np.where(estimate > 0, estimate, 1))
         high = np.where(np.isinf(error), np.inf, estimate * factor)[()]
         return Measurement(estimate, estimate / factor, high, error)
 

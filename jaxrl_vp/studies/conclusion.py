@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from jaxrl_vp.analysis import Plot, Section, Table, write_page
-from jaxrl_vp.analysis.reports.documents import as_html, to_html, to_text
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.studies.registry import entry
+from jaxrl_vp.support.documents import as_html, to_html, to_text
 
 _VERDICTS = {True: "held", False: "did not hold", None: "undecided"}
 _OPENINGS = {

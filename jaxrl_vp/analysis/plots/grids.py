@@ -18,11 +18,11 @@ from jaxrl_vp.analysis.plots.selection import (
     short_label,
     varying,
 )
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.reports.sentences import number
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.names import SHARES
 from jaxrl_vp.errors import InputError, unknown_name
+from jaxrl_vp.support.documents import percent
 
 _MOST_ROWS = 18
 _MOST_ANNOTATED = 10  # columns

@@ -12,11 +12,11 @@ from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.plots.canvas import EXACT, plain
 from jaxrl_vp.analysis.plots.grids import by_point, spread
 from jaxrl_vp.analysis.plots.selection import Line, Source, having, legend_title, lines, points_of
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.intervals import Interval
 from jaxrl_vp.analysis.statistics.quantities import Quantity
 from jaxrl_vp.errors import InputError
+from jaxrl_vp.support.documents import percent
 
 
 def has_curve(quantity: Quantity) -> bool:

@@ -15,13 +15,13 @@ from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.plots.flows import sharing_a_field
 from jaxrl_vp.analysis.plots.selection import MOST_LINES, varying
 from jaxrl_vp.analysis.plots.steps import has_curve
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.reports.page import Plot
 from jaxrl_vp.analysis.reports.summary import main_estimates
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.names import Q_VALUES
 from jaxrl_vp.analysis.targets.value_estimates import SHIFTED
 from jaxrl_vp.errors import ModelError
+from jaxrl_vp.support.documents import percent
 
 _MOST_IN_OVERVIEW = 4
 _MOST_FRONTIER_PAIRS = 60  # of states and actions: a larger frontier takes seconds

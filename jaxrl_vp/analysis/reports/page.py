@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxrl_vp.analysis.reports.documents import Table, as_html, to_html
 from jaxrl_vp.errors import InputError
+from jaxrl_vp.support.documents import Table, as_html, to_html
 from jaxrl_vp.support.files import replacing
 
 _DOTS_PER_INCH = 160

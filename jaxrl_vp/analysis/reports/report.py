@@ -8,10 +8,10 @@ import pandas as pd
 
 from jaxrl_vp.analysis.comparison import Comparison, compare
 from jaxrl_vp.analysis.reports import summary
-from jaxrl_vp.analysis.reports.documents import Table
 from jaxrl_vp.analysis.reports.page import Section, write_page
 from jaxrl_vp.results import Result
 from jaxrl_vp.results.descriptions import Described, describe
+from jaxrl_vp.support.documents import Table
 
 
 def write_report(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.quantities import Quantity
 from jaxrl_vp.objectives import Discounted
+from jaxrl_vp.support.documents import percent
 
 _SEEDS = 10  # named when they overflow
 

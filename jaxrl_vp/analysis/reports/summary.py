@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaxrl_vp.analysis.reports.documents import Table, percent
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.names import OF_POLICIES, PATHS, SECOND_READINGS, SHARES
 from jaxrl_vp.analysis.statistics.quantities import Quantity
+from jaxrl_vp.support.documents import Table, percent
 
 _ENTRIES = 8  # of one quantity, in a table
 _STATES = 12

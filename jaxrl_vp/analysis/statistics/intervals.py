@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
+
+from jaxrl_vp.support import student
+from jaxrl_vp.support.student import average, count_runs
 
 Verdict = Literal["pass", "undecided", "fail"]
 _BEST_FIRST: tuple[Verdict, ...] = "pass", "undecided", "fail"
-_NO_VARIATION = 1e-15  # of a mean: a standard error so small is rounding
 
 
 class Interval(NamedTuple):
@@ -34,31 +36,18 @@ class Interval(NamedTuple):
 
 def around(estimate: Any, standard_error: Any, runs: Any, level: float) -> Interval:
     """Student's interval. Its ends are NaN where there are fewer than two runs."""
-    freedom = np.where(runs > 1, runs - 1.0, np.nan)
-    margin = standard_error * stdtrit(freedom, (1 + level) / 2)
+    margin = student.margin(standard_error, runs, level)
     return Interval(estimate, estimate - margin, estimate + margin)
 
 
-@np.errstate(all="ignore")
-def average(values: np.ndarray) -> np.ndarray:
-    """The mean of the runs that have a value, or NaN if none has."""
-    present = ~np.isnan(values)
-    if present.all():
-        return values.mean(axis=-1)
-    return np.where(present, values, 0).sum(axis=-1) / present.sum(axis=-1)
-
-
-@np.errstate(all="ignore")
 def mean_interval(values: Any, level: float = 0.95, together: int = 1) -> Interval:
     """The mean, with an interval so wide that `together` of them hold at once (Bonferroni).
 
     Runs that all agree say nothing of how far another could differ, so they give ends of NaN.
     """
     values = np.asarray(values, float)
-    runs, mean = np.count_nonzero(values == values, axis=-1), average(values)
-    error = np.sqrt(average((values - mean[..., None]) ** 2) / (runs - 1))
-    error = np.where(error > _NO_VARIATION * abs(mean), error, np.nan)
-    return around(mean, error, runs, 1 - (1 - level) / together)
+    error = student.standard_error(values)
+    return around(average(values), error, count_runs(values), 1 - (1 - level) / together)
 
 
 @np.errstate(all="ignore")
@@ -73,7 +62,7 @@ def wilson_interval(successes: Any, trials: Any, level: float = 0.95) -> Interva
 @np.errstate(all="ignore")
 def paired_share_interval(differences: np.ndarray, level: float = 0.95) -> Interval:
     """The mean of values of -1, 0 and 1, with Bonett and Price's interval."""
-    estimate, pairs = average(differences), np.count_nonzero(differences == differences, axis=-1)
+    estimate, pairs = average(differences), count_runs(differences)
     won, lost = ((np.sum(differences == k, axis=-1) + 1) / (pairs + 2) for k in (1, -1))
     margin = ndtri((1 + level) / 2) * np.sqrt((won + lost - (won - lost) ** 2) / (pairs + 2))
     low, high = won - lost - margin, won - lost + margin
@@ -84,7 +73,7 @@ def paired_share_interval(differences: np.ndarray, level: float = 0.95) -> Inter
 def quantiles(values: np.ndarray, shares: Iterable[float]) -> np.ndarray:
     """As `np.nanquantile`, which loops over the leading axes in Python."""
     ordered = np.sort(values, axis=-1)  # NaN goes last
-    last = np.maximum(np.count_nonzero(values == values, axis=-1, keepdims=True) - 1, 0)
+    last = np.maximum(count_runs(values)[..., None] - 1, 0)
     position = last * np.array(list(shares))
     below = np.take_along_axis(ordered, np.floor(position).astype(int), -1)
     above = np.take_along_axis(ordered, np.ceil(position).astype(int), -1)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxrl_vp.analysis.statistics import intervals
-from jaxrl_vp.analysis.statistics.intervals import Interval, Verdict, average
+from jaxrl_vp.analysis.statistics.intervals import Interval, Verdict
 from jaxrl_vp.analysis.statistics.rates import Rate, fit_rate
 from jaxrl_vp.analysis.statistics.series import Series
+from jaxrl_vp.support.student import average
 
 QUANTILES = 0.05, 0.25, 0.5, 0.75, 0.95
 ROUNDING = 1e-12  # of an exact answer

@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from jaxrl_vp.analysis.statistics.findings import Findings
-from jaxrl_vp.analysis.statistics.intervals import average
 from jaxrl_vp.analysis.statistics.quantities import Scale
 from jaxrl_vp.analysis.statistics.series import Series
 from jaxrl_vp.analysis.targets.optimum import TIE
 from jaxrl_vp.analysis.targets.policy_scores import Scores, regret
 from jaxrl_vp.analysis.targets.scales import Scales
 from jaxrl_vp.model.sparse import reachable
+from jaxrl_vp.support.student import average
 
 SHIFTED = (
     "Each seed's Q-values are shifted by their free constant, so that those of the optimal actions "

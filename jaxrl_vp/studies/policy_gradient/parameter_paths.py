@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jaxrl_vp.analysis import Findings, Plot, Table, compare, plots
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.intervals import Interval, mean_interval
 from jaxrl_vp.analysis.targets.parameters import Parameters
 from jaxrl_vp.engine import sweep
@@ -20,6 +19,7 @@ from jaxrl_vp.schedules import Polynomial
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of
 from jaxrl_vp.studies.subjects import model_or, policy_or_papers
+from jaxrl_vp.support.documents import percent
 
 _PAPERS_STARTS = {"A": (1, 1), "B": (2, -2), "C": (-3, 1), "D": (-3, -3)}  # action 1's weights
 _COARSER = 4

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from jaxrl_vp import exact, policies, problems
 from jaxrl_vp.analysis import Findings, Plot, Table, compare, plots
 from jaxrl_vp.analysis.plots import canvas
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.intervals import Interval
 from jaxrl_vp.analysis.statistics.quantities import Settings
 from jaxrl_vp.analysis.statistics.series import read
@@ -21,6 +20,7 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of, within
 from jaxrl_vp.studies.subjects import model_or, without_durations
+from jaxrl_vp.support.documents import percent
 
 
 def td_counterexample(

@@ -14,13 +14,13 @@ from matplotlib.axes import Axes
 from jaxrl_vp import exact, problems
 from jaxrl_vp.analysis import Plot, Table
 from jaxrl_vp.analysis.plots import canvas
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.intervals import wilson_interval
 from jaxrl_vp.errors import check_count
 from jaxrl_vp.exact.display import policy_labels
 from jaxrl_vp.model import Model
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.subjects import model_or
+from jaxrl_vp.support.documents import percent
 
 _STARTS = 60
 _RANDOM_PENALTIES = 0.5, 2.0

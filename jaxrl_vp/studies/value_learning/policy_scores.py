@@ -9,7 +9,6 @@ import pandas as pd
 
 from jaxrl_vp import exact, problems
 from jaxrl_vp.analysis import Table, compare
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.intervals import Interval
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import InputError, check_number, unknown_name
@@ -21,6 +20,7 @@ from jaxrl_vp.simulation import simulate
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
 from jaxrl_vp.studies.subjects import model_or
+from jaxrl_vp.support.documents import percent
 
 Printed = Mapping[str, Sequence[float]]
 

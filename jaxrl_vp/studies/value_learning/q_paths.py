@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from jaxrl_vp import exact
 from jaxrl_vp.analysis import Plot, Table, compare, plots
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import InputError, check_count, check_number
@@ -18,6 +17,7 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
 from jaxrl_vp.studies.subjects import amount, model_or, printed_learners
+from jaxrl_vp.support.documents import percent
 
 
 def q_paths(

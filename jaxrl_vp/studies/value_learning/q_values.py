@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from jaxrl_vp.analysis import Comparison, Plot, Quantity, Table, compare, plots
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.engine import Record, sweep
 from jaxrl_vp.errors import check_count
 from jaxrl_vp.learners import ModelBuildingQ
@@ -15,6 +14,7 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
 from jaxrl_vp.studies.subjects import amount, model_or, printed_learners
+from jaxrl_vp.support.documents import percent
 
 PRINTED = {
     "A-1": {

@@ -7,7 +7,6 @@ import pandas as pd
 
 from jaxrl_vp import problems
 from jaxrl_vp.analysis import Findings, Plot, Table, compare, plots
-from jaxrl_vp.analysis.reports.documents import percent
 from jaxrl_vp.analysis.statistics.intervals import Interval
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import check_number
@@ -17,6 +16,7 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of
 from jaxrl_vp.studies.subjects import amount, model_or
+from jaxrl_vp.support.documents import percent
 
 _OURS = "VariancePenalizedQ"
 _COLUMNS = (

@@ -14,7 +14,7 @@ from synthetic_runs import noisy_q, result_of, stacked
 
 import jaxrl_vp as vp
 from jaxrl_vp.analysis import Plot, Section, Table, plots, write_page, write_report
-from jaxrl_vp.analysis.reports.documents import percent
+from jaxrl_vp.support.documents import percent
 
 MODEL = vp.problems.load("gosavi-1")
 STATES, ACTIONS = ("<script>x</script>", "=1+1"), (r"$\bad{$ 50%", "\x1b[2J機")
