@@ -1,4 +1,4 @@
-"""Long-run, risk-aware reinforcement learning in JAX, held against exact answers."""
+"""Long-run, risk-aware reinforcement learning in JAX, checked against exact answers."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -37,6 +37,7 @@ _HOMES = {
     "MeanVariance": "objectives",
     "pytree": "pytrees",
     "static": "pytrees",
+    "Backend": "engine.backends",
     "Record": "engine",
     "sweep": "engine",
     "Result": "results",

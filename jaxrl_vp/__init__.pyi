@@ -16,6 +16,7 @@ from jaxrl_vp.conformance import check_environment as check_environment
 from jaxrl_vp.conformance import check_learner as check_learner
 from jaxrl_vp.engine import Record as Record
 from jaxrl_vp.engine import sweep as sweep
+from jaxrl_vp.engine.backends import Backend as Backend
 from jaxrl_vp.errors import CheckpointError as CheckpointError
 from jaxrl_vp.errors import InputError as InputError
 from jaxrl_vp.errors import ModelError as ModelError

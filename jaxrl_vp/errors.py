@@ -71,8 +71,10 @@ def check_count(name: str, value: Any, *, at_least: int = 1, at_most: float = ma
 
 
 def check_discount(discount: Any) -> float:
+    """Return a discount from 0 up to 1, or raise."""
     return check_number("discount", discount, at_least=0, below=1)
 
 
 def check_penalty(penalty: Any) -> float:
+    """Return a penalty that is not negative, or raise."""
     return check_number("penalty", penalty, at_least=0)

@@ -12,16 +12,41 @@ T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
-    """Declare a field that shapes the compiled code: a size, a flag or a function."""
+    """Declare a field that shapes the compiled code: a size, a flag or a function.
+
+    Python may branch on such a field, and each new value of it compiles again.
+
+    Args:
+        **options: Those of `dataclasses.field`, such as `default`.
+
+    Returns:
+        The field.
+    """
     return dataclasses.field(metadata={"static": True}, **options)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
 def pytree(cls: type[T]) -> type[T]:
-    """Make `cls` a frozen dataclass whose fields are pytree children, unless marked `static`.
+    """Make a class a frozen dataclass that JAX can trace, so that a grid can sweep its fields.
 
     JAX rebuilds such an object around tracers, so its values cannot be checked on construction.
     Give it a `check()` method instead: `sweep` calls that once, with the real values.
+
+    Args:
+        cls: A class with annotated fields. Each is traced, unless it is declared `static`.
+
+    Returns:
+        The class, registered with JAX.
+
+    Examples:
+        >>> import jax
+        >>> import jaxrl_vp as vp
+        >>> @vp.pytree
+        ... class Settings:
+        ...     rate: float = 0.1
+        ...     layers: int = vp.static(default=2)
+        >>> jax.tree.leaves(Settings())
+        [0.1]
     """
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 

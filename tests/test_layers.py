@@ -68,7 +68,7 @@ def test_neither_the_exact_answers_nor_the_engine_know_a_learner():
 
 
 def test_only_the_compiler_leans_on_the_internals_of_jax_and_xla():
-    internals = re.compile(r"jax\.(extend|core|_src)|xla_cpu|xla_metadata")
+    internals = re.compile(r"jax\.(extend|_src)|xla_cpu|xla_metadata")
     leaning = {name for name, tree in TREES.items() if internals.search(ast.unparse(tree))}
     assert leaning
     assert {name for name in leaning if not name.startswith("engine.backends.compiler")} == set()

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxrl_vp.engine.planning import one_seed
+from jaxrl_vp.engine.planning.estimates import flatten_estimates
 from jaxrl_vp.engine.planning.structure import Structure, is_key, separate
 from jaxrl_vp.engine.planning.tracing import trace
-from jaxrl_vp.engine.planning.variables import flatten_estimates
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Environment, Learner, Transition
 

@@ -52,16 +52,16 @@ def sweep(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | Report | None = None,
 ) -> Result:
-    """Run every seed at every point of the grid.
+    """Run a learner on a problem for many seeds, at every point of a grid of settings.
 
-    A seed's random stream depends only on `root_seed`, its index and the step. So grid points and
-    different learners are paired, and ranges of seeds can run apart and be merged.
+    A seed's random stream depends only on `root_seed`, its index and the step. So runs of different
+    settings and learners are paired, and ranges of seeds can run apart and be merged.
 
     Args:
-        problem: A Model or an Environment, or a dict of them, which adds a "model" axis.
+        problem: A `Model` or an `Environment`, or a dict of them, which adds a "model" axis.
         learner: The learner, with the settings that the grid does not change.
         seeds: A count, or a range of seed indices.
-        steps: Transitions for each seed.
+        steps: The number of transitions for each seed.
         grid: Lists of values by dotted key, such as "penalty", "fast.exponent" or "env.drag".
             A dict in place of a list labels its values. A list of dicts gives chosen points
             instead of the product.
@@ -70,14 +70,28 @@ def sweep(
         root_seed: Another value gives independent streams.
         dtype: "float32" or "float64".
         device: "cpu", "gpu", a `jax.Device` or a list of them. By default, all that JAX prefers.
-        threads: Worker threads; by default one for each core or accelerator.
+        threads: The number of worker threads; by default one for each core or accelerator.
         backend: "tuned" rewrites the program for the device. "plain" is `vmap` of a `lax` loop,
-            with JAX's stable API alone: it is slower, and computes the same.
+            in JAX's stable API alone: it is slower, and computes the same. It may also be a
+            `Backend` of your own.
         layout: Which tuned code to use; by default the device's own. "gpu" also runs on a CPU.
         checkpoint: A file to save to about every ten seconds. The same call again resumes from
             it, and a larger `steps` extends it.
         progress: Whether to show progress, or a function to call with (made, total) transitions.
             By default it is shown on a terminal.
+
+    Returns:
+        Every seed's final and recorded estimates, with the settings that made them.
+
+    Raises:
+        InputError: If an argument is not valid, or the result would not fit in memory.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model, learner = vp.problems.load("gosavi-1"), vp.learners.QLearning()
+        >>> result = vp.sweep(model, learner, seeds=8, steps=100, grid={"discount": [0.5, 0.8]})
+        >>> dict(result.final["q"].sizes)
+        {'discount': 2, 'seed': 8, 'observation': 2, 'action': 2}
     """
     is_record_free = isinstance(record, str) and record == "auto"
     record = Record() if is_record_free else _record(record)
@@ -101,7 +115,7 @@ def sweep(
     )
     with _claimed(checkpoint) as saver:
         if is_record_free and not (saver and saver.has_kept(step=1)):
-            numbers = max(sum(math.prod(x.shape) for x in each.traced) for each in plan.traced)
+            numbers = max(sum(math.prod(x.shape) for x in each.recorded) for each in plan.traced)
             plan = replace(plan, record=default_record(numbers, steps))
         code = fingerprint(plan)
         _check_hosts_agree(replace(plan, seeds=seeds), code.program)
@@ -179,6 +193,7 @@ def _record(record: Any) -> Record | None:
 
 
 def checked_precision(dtype: DTypeLike) -> np.dtype:
+    """Return float32 or float64 as a NumPy type, or raise."""
     for name in ("float32", "float64"):
         if dtype in (name, np.dtype(name).type) or dtype is getattr(jax.numpy, name):
             return np.dtype(name)

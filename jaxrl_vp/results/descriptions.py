@@ -35,6 +35,8 @@ class Described:
 
 
 def describe(node: Any, depth: int = 0) -> Any:
+    """Return a setting in a form that JSON can hold."""
+
     def inner(child: Any) -> Any:
         return describe(child, depth + 1) if depth < _DEEPEST else None
 
@@ -68,6 +70,7 @@ def describe(node: Any, depth: int = 0) -> Any:
 
 
 def rebuild(description: Any) -> Any:
+    """Undo `describe`. A user's own class or function becomes a `Described`."""
     if not isinstance(description, dict):
         return description
     if "array" in description:

@@ -12,6 +12,7 @@ Axes = Mapping[str, Sequence[str]]  # the names of each estimate's own axes
 
 
 def default_axes(name: str, rank: int) -> tuple[str, ...]:
+    """Name the axes of an estimate that the learner did not label."""
     if name in ("q", "policy") and rank == 2:
         return "observation", "action"
     return tuple(f"{name}_axis{k}" for k in range(rank))

@@ -28,7 +28,7 @@ def merge(results: Iterable[Result], *, assume_same_code: bool = False) -> Resul
     if not results:
         raise InputError("there are no results to merge")
     first, experiments = results[0], [_experiment(each) for each in results]
-    # Each is held against the first result of every kind of code.
+    # Each is compared with the first result of every kind of code.
     firsts = {each.code: k for k, each in reversed(list(enumerate(results)))}
     for j, k in itertools.product(sorted(firsts.values()), range(len(results))):
         codes = results[j].code, results[k].code

@@ -27,6 +27,7 @@ def name_of(named: Any) -> str:
 
 
 def stored_name(module: str, name: str) -> str:
+    """Return the stored name of what a module defines."""
     if not module.startswith(f"{PACKAGE}."):
         return f"{module}:{name}"
     homes = (f"{each}." for each in _NAMESPACES if f"{module}.".startswith(f"{PACKAGE}.{each}."))

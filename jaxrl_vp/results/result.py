@@ -19,23 +19,33 @@ Shapes = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """One problem with one setting of the learner."""
+    """One point of a sweep's grid: a problem with one setting of the learner.
 
-    coords: dict[str, Any]  # its label on each axis of the grid
-    problem: Any  # a Model or an Environment
+    Attributes:
+        coords: Its label on each axis of the grid.
+        problem: The `Model` or `Environment`.
+        learner: The learner, with the grid's values set.
+        objective: What the learner maximises.
+    """
+
+    coords: dict[str, Any]
+    problem: Any
     learner: Any
     objective: Objective
 
     @property
     def model(self) -> Model | None:
+        """The problem, if it is a finite model."""
         return self.problem if isinstance(self.problem, Model) else None
 
     @property
     def learner_name(self) -> str:
+        """The name of the learner's class."""
         learner = self.learner
         return learner.name if isinstance(learner, Described) else type(learner).__name__
 
     def description(self) -> dict[str, Any]:
+        """Return the point in a form that JSON can hold."""
         return {
             "coords": self.coords,
             "problem": describe(self.problem),
@@ -54,17 +64,24 @@ class Case(Point):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Every seed's estimates, and all that is needed to judge them.
+    """What `sweep` returns: every seed's estimates, and all that is needed to judge them.
 
     Attributes:
         final: The last estimates, on the axes (grid..., seed, ...). Its `attrs` hold the steps,
             the root seed, the precision, the device and the versions of the libraries.
         trace: The same on (grid..., seed, step, ...), or None if nothing was recorded.
-        points: The grid, in C order. In a loaded result, a user's own class or function is
-            a `Described`.
-        shapes: For each point, the shape of each final and each traced estimate. Where points
+        points: The problem and learner at each point of the grid, in C order. In a loaded
+            result, a class or function of your own is only described.
+        shapes: For each point, the shape of each final and each recorded estimate. Where points
             differ, the arrays are padded with NaN.
         code: What identifies the code that ran. A file of version 1 has none.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model, learner = vp.problems.load("gosavi-1"), vp.learners.QLearning()
+        >>> result = vp.sweep(model, learner, seeds=8, steps=100, grid={"discount": [0.5, 0.8]})
+        >>> [case.learner.discount for case in result.cases()]
+        [0.5, 0.8]
     """
 
     final: xr.Dataset
@@ -75,34 +92,42 @@ class Result:
 
     @property
     def steps(self) -> int:
+        """The number of transitions that each seed made."""
         return int(self.final.attrs["steps"])
 
     @property
     def seeds(self) -> np.ndarray:
+        """The indices of the seeds."""
         return self.final["seed"].values
 
     @property
     def root_seed(self) -> int:
+        """The root seed of the random streams."""
         return int(self.final.attrs["root_seed"])
 
     @property
     def grid_dims(self) -> tuple[str, ...]:
+        """The names of the grid's axes."""
         dims = next(iter(self.final.values())).dims
         return tuple(map(str, dims[: dims.index("seed")]))
 
     def cases(self) -> list[Case]:
-        """Split the result by grid point, each part with its own model's labels."""
+        """Return each grid point with its own estimates, labelled by its own model."""
         indices = np.ndindex(*(self.final.sizes[dim] for dim in self.grid_dims))
         cases = []
-        for index, point, (final, traced) in zip(indices, self.points, self.shapes, strict=True):
+        for index, point, (final, recorded) in zip(indices, self.points, self.shapes, strict=True):
             where = dict(zip(self.grid_dims, index, strict=True))
-            trace = None if self.trace is None else _part(self.trace, where, traced, point.model)
+            trace = None if self.trace is None else _part(self.trace, where, recorded, point.model)
             part = _part(self.final, where, final, point.model)
             cases.append(Case(**vars(point), final=part, trace=trace))
         return cases
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one NetCDF file, which `load_result` or plain xarray opens."""
+        """Write one NetCDF file, which `load_result` or plain xarray opens.
+
+        Args:
+            path: The file. An existing one is replaced only once the new one is complete.
+        """
         points = [each.description() for each in self.points]
         settings = {"points": points, "shapes": self.shapes, "code": self.code}
         netcdf.write(

@@ -9,7 +9,7 @@ import xarray as xr
 from jax import Array
 
 from jaxrl_vp import policies
-from jaxrl_vp.engine.planning.variables import leaf_name
+from jaxrl_vp.engine.planning.estimates import leaf_name
 from jaxrl_vp.envs import as_environment
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.protocols import Spec, Timestep

@@ -31,7 +31,7 @@ def compilations():
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
-@pytest.mark.parametrize("model", [SMALL, LARGE], ids=["lanes", "serial"])
+@pytest.mark.parametrize("model", [SMALL, LARGE], ids=["vectorised", "serial"])
 def test_a_seed_runs_the_same_in_any_company(model, monkeypatch):
     many = vp.sweep(model, A1(), seeds=1000, steps=700, threads=2).final
     few = vp.sweep(model, A1(), seeds=10, steps=700, threads=1).final

@@ -215,15 +215,15 @@ def every_layout(traced):
         transition = prepared(traced).transition
         own = layouts.for_cpu(transition)
     yield Layout(Seeds.IN_ROWS, native=False)
-    if suits_lanes := layouts.can_be_in_lanes(transition):
-        yield Layout(Seeds.IN_LANES, native=False, unroll=2)
+    if suits_vectors := layouts.can_be_vectorised(transition):
+        yield Layout(Seeds.VECTORISED, native=False, unroll=2)
     if own.native:
         yield Layout(Seeds.IN_TURN, native=True)
-        if suits_lanes:
-            lanes = Layout(Seeds.IN_LANES, native=True)
-            yield lanes
+        if suits_vectors:
+            vectorised = Layout(Seeds.VECTORISED, native=True)
+            yield vectorised
             if tables := packed.worth_packing(Phases(transition), 8):
-                yield replace(lanes, packed=frozenset(tables))
+                yield replace(vectorised, packed=frozenset(tables))
 
 
 def check(seed):

@@ -10,7 +10,7 @@ import xarray as xr
 
 from jaxrl_vp import policies
 from jaxrl_vp.analysis.statistics.series import Series, leaves, read
-from jaxrl_vp.engine.planning.variables import leaf_name
+from jaxrl_vp.engine.planning.estimates import leaf_name
 from jaxrl_vp.protocols import Discrete, Spec
 from jaxrl_vp.results import Case, is_whole
 from jaxrl_vp.results.wrappers import setting

@@ -18,46 +18,93 @@ _USABLE_MEMORY = 0.8  # of an accelerator's
 
 
 class BlockShape(NamedTuple):
-    """The runs that one compiled call advances together."""
+    """The runs that one compiled call advances together.
 
-    width: int  # seeds
-    cases: int = 1  # grid points
-    skips_padding: bool = False  # a block that is not full takes less time
+    Attributes:
+        width: The number of seeds.
+        cases: The number of grid points.
+        skips_padding: Whether a block that is not full takes less time.
+    """
+
+    width: int
+    cases: int = 1
+    skips_padding: bool = False
 
     @property
     def runs(self) -> int:
+        """Seeds times grid points."""
         return self.width * self.cases
 
     def at_most(self, runs: int) -> "BlockShape":
-        """Split the block into the fewest equal parts of at most so many runs, and return one."""
+        """Split the block into the fewest equal parts that are small enough.
+
+        Args:
+            runs: The most runs in a part.
+
+        Returns:
+            The shape of a part.
+        """
         width = _even_share(self.width, max(runs, 1))
         return self._replace(width=width, cases=_even_share(self.cases, max(runs // width, 1)))
 
 
 @dataclass(frozen=True)
 class Backend(ABC):
-    """A way to run many seeds of one program. Equal back ends share compiled code."""
+    """A way to run many seeds of one program. Pass an instance as `sweep(..., backend=...)`.
+
+    A subclass says how large a block should be, and which functions to compile. The engine does
+    the rest: grids, devices, memory, recording and checkpoints. Equal back ends share their code.
+    """
 
     @abstractmethod
     def block_shape(self, traced: Traced, seeds: int, cases: int) -> BlockShape:
-        """Return the best block for one worker's seeds. It is shrunk if it does not fit."""
+        """Choose the size of a block.
+
+        Args:
+            traced: One seed's program.
+            seeds: The seeds that one worker has to run.
+            cases: The grid points that share the program.
+
+        Returns:
+            The best block. The engine shrinks it if it does not fit in memory.
+        """
 
     @abstractmethod
     def stages(self, traced: Traced, width: int) -> Stages:
-        """Return the functions to compile for one grid point.
+        """Write the functions to compile for one grid point.
 
-        `begin` maps the settings and one seed's origin to its carry, and `report` maps the settings
-        and that carry to its estimates. `transition` advances `width` seeds, on the first axis: it
-        maps (settings, origins, carry, span) to a later carry, where `span` holds the steps done,
-        the step to stop at, and the number of seeds that are not padding.
+        Args:
+            traced: One seed's program.
+            width: The number of seeds in a block.
+
+        Returns:
+            Three functions. `begin` maps the settings and the origin of one seed's random stream
+            to its carry, and `report` maps the settings and that carry to its estimates.
+            `transition` advances a block, with seeds on the first axis. It maps (settings,
+            origins, carry, span) to a later carry, where `span` holds the steps done, the step to
+            stop at, and the number of seeds that are not padding.
         """
 
     def compiler_options(self, traced: Traced) -> dict[str, Any]:
-        """Return XLA's options for the loop."""
+        """Choose XLA's options for the loop.
+
+        Args:
+            traced: One seed's program.
+
+        Returns:
+            The options by name; none by default.
+        """
         return {}
 
     def block_bytes(self, device: Any) -> int:
-        """Return the memory that a block may take, apart from its settings."""
+        """Say how much memory a block may take, apart from its settings.
+
+        Args:
+            device: Where it will run.
+
+        Returns:
+            The bytes: by default 1 GiB on a CPU, and most of an accelerator's memory.
+        """
         limit = (device.memory_stats() or {}).get("bytes_limit")
         return _HOST_BLOCK_BYTES if limit is None else int(_USABLE_MEMORY * limit)
 

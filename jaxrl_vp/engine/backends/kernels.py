@@ -19,6 +19,8 @@ _TRIAL_RUNS = 4096  # no larger block is compiled until one this large has shown
 
 
 class Kernel(NamedTuple):
+    """The compiled functions of a block, and the memory that they need."""
+
     begin: Any  # (settings, origins) -> carry
     advance: Any  # (settings, origins, carry, span) -> carry, estimates
     needed_bytes: int

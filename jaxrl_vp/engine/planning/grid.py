@@ -21,20 +21,22 @@ MOST_POINTS = 100_000
 Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
+    """One dimension of a sweep's grid."""
+
     name: str
     labels: list[Any]
     changes: list[dict[str, Any]]  # for each label, new values by dotted key
     coords: dict[str, list[Any]]  # further labels along this axis
 
 
-def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[Axis], list[Point]]:
+def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[GridAxis], list[Point]]:
     """Return the axes, the model axis first, and their checked points in C order."""
     _check_is_learner(learner)
     axes = _axes(grid)
     if isinstance(problem, Mapping):
         changes = [{"env": each} for each in problem.values()]
-        axes.insert(0, Axis("model", list(map(str, problem)), changes, {}))
+        axes.insert(0, GridAxis("model", list(map(str, problem)), changes, {}))
     check_size(len(axis.labels) for axis in axes)
     for axis in axes:
         if not axis.labels:
@@ -85,7 +87,7 @@ def _listed(values: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def _axes(grid: Grid | None) -> list[Axis]:
+def _axes(grid: Grid | None) -> list[GridAxis]:
     if grid is None:
         return []
     if isinstance(grid, Mapping):
@@ -95,17 +97,17 @@ def _axes(grid: Grid | None) -> list[Axis]:
         raise InputError("the grid must be a dict of lists, or a list of dicts")
     keys = dict.fromkeys(key for point in points for key in point)
     coords = {key: _labels([point.get(key, "default") for point in points]) for key in keys}
-    return [Axis("point", list(range(len(points))), list(map(dict, points)), coords)]
+    return [GridAxis("point", list(range(len(points))), list(map(dict, points)), coords)]
 
 
-def _product_axis(key: str, values: Any) -> Axis:
+def _product_axis(key: str, values: Any) -> GridAxis:
     if isinstance(values, Mapping):
         labels, values = list(values), list(values.values())
     elif isinstance(values, Iterable) and not isinstance(values, str):
         labels = values = _listed(values)
     else:
         raise InputError(f"the grid's {key!r} must be a list of values, not {values!r}")
-    return Axis(key, _labels(labels), [{key: value} for value in values], {})
+    return GridAxis(key, _labels(labels), [{key: value} for value in values], {})
 
 
 def _labels(values: list[Any]) -> list[Any]:

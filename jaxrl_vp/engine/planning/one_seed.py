@@ -15,6 +15,8 @@ _UPDATE_STREAM = np.uint32(2**32 - 1)  # beyond every key that a learner would s
 
 
 class Carry(NamedTuple):
+    """All that passes from one step to the next."""
+
     environment: Any
     timestep: Timestep
     learner: Any
@@ -22,6 +24,7 @@ class Carry(NamedTuple):
 
 
 def begin(env: Environment, learner: Learner, env_key: Array, learner_key: Array) -> Carry:
+    """Reset the environment and start the learner."""
     env_state, timestep = env.reset(env_key)
     timestep = _typed(timestep, env.spec)
     allowed = None
@@ -40,6 +43,7 @@ def advance(
     step: Array,
     carry: Carry,
 ) -> Carry:
+    """Make one transition: act, step the environment, and learn."""
     before = _as_shown(_typed(carry.timestep, env.spec), env.spec)._replace(step=step)
     update_key = jax.random.fold_in(learner_key, _UPDATE_STREAM)  # not computed unless it is used
     state, action = learner.act(learner_key, carry.learner, before)
@@ -69,6 +73,7 @@ def advance(
 
 
 def estimates(env: Environment, learner: Learner, carry: Carry) -> dict[str, Any]:
+    """Ask the learner for its estimates, and tell it what is allowed."""
     allowed = _allowed_table(env) if carry.allowed is None else carry.allowed
     if allowed is None and env.spec.is_finite:
         allowed = np.ones(env.spec.table_shape, bool)

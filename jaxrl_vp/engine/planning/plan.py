@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from jaxrl_vp.engine.planning import keys
-from jaxrl_vp.engine.planning.grid import Axis
+from jaxrl_vp.engine.planning.grid import GridAxis
 from jaxrl_vp.engine.planning.recording import Record
 from jaxrl_vp.engine.planning.structure import separate
 from jaxrl_vp.engine.planning.tracing import Traced, trace
@@ -18,7 +18,9 @@ from jaxrl_vp.results import Point
 
 @dataclass(frozen=True)
 class Plan:
-    axes: list[Axis]
+    """All that a sweep is to do."""
+
+    axes: list[GridAxis]
     points: list[Point]
     environments: list[Environment]  # these two have an entry for each point
     traced: list[Traced]
@@ -41,6 +43,7 @@ class Plan:
 def trace_points(
     points: list[Point], dtype: np.dtype, record: Record | None
 ) -> tuple[list[Environment], list[Traced]]:
+    """Return the environment and the traced program of each grid point."""
     problems = {id(point.problem): point.problem for point in points}
     built = {key: as_environment(problem) for key, problem in problems.items()}
     environments = [built[id(point.problem)] for point in points]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_vp.engine.planning.variables import without_labels
+from jaxrl_vp.engine.planning.estimates import without_labels
 from jaxrl_vp.errors import InputError, check_count, unknown_name
 
 _EACH_DECADE = (1, 1.5, 2, 3, 5, 7)
@@ -25,7 +25,12 @@ class Record:
         steps: The steps to record. If not given, 0, six in each decade, and the last.
         every: Record 0, every multiple of this, and the last step instead.
         estimates: The names to keep; all by default.
-        reduce: Runs on the device, on one seed's estimates, and returns the dict to keep.
+        reduce: A function from one seed's estimates to the dict to keep. It runs on the device.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> vp.Record(every=40).at(100).tolist()
+        [0, 40, 80, 100]
     """
 
     steps: Sequence[int] | None = None
@@ -45,13 +50,27 @@ class Record:
             object.__setattr__(self, "steps", steps)
 
     def count(self, last: int) -> int:
-        """Return the length of `at(last)`, which may be too long to build."""
+        """Count the recorded steps without listing them, as there may be too many.
+
+        Args:
+            last: The length of the run.
+
+        Returns:
+            The length of `at(last)`.
+        """
         if self.every is None:
             return len(self.at(last))
         return math.ceil(last / check_count("every", self.every)) + 1
 
     def at(self, last: int) -> np.ndarray:
-        """Return the recorded steps of a run of `last` steps."""
+        """List the recorded steps.
+
+        Args:
+            last: The length of the run.
+
+        Returns:
+            The steps, in rising order.
+        """
         if self.steps is not None and self.every is not None:
             raise InputError("a Record takes `steps` or `every`, not both")
         if self.steps is not None:
@@ -64,7 +83,7 @@ class Record:
         return _spaced(_EACH_DECADE, 0, last)
 
     def contents(self) -> "Record":
-        """Return the part that shapes the compiled code, as a key for caching it."""
+        """Return the record without its steps: the part that shapes the compiled code."""
         names = [self.estimates] if isinstance(self.estimates, str) else self.estimates
         if names is not None and not names:
             raise InputError("a Record needs at least one estimate: for none, give record=None")
@@ -73,6 +92,14 @@ class Record:
         )
 
     def select(self, estimates: dict[str, Any]) -> dict[str, Any]:
+        """Keep what is to be recorded of one seed's estimates.
+
+        Args:
+            estimates: What the learner returned.
+
+        Returns:
+            The chosen estimates, reduced.
+        """
         if self.estimates is not None:
             for name in self.estimates:
                 if name not in estimates:

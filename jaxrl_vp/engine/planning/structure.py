@@ -59,6 +59,7 @@ def separate(env: Environment, learner: Learner, dtype: np.dtype) -> tuple[Struc
 
 
 def is_key(leaf: Any) -> bool:
+    """Say whether a leaf is an array of JAX's random keys."""
     return isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 

@@ -14,9 +14,9 @@ from jax import Array
 
 from jaxrl_vp.engine.planning import one_seed
 from jaxrl_vp.engine.planning.digests import digest
+from jaxrl_vp.engine.planning.estimates import Header, flatten_estimates
 from jaxrl_vp.engine.planning.recording import Record
 from jaxrl_vp.engine.planning.structure import Structure, is_key
-from jaxrl_vp.engine.planning.variables import Column, flatten_estimates
 from jaxrl_vp.errors import InputError
 
 Arrays = list[Array]
@@ -39,8 +39,8 @@ class Traced:
     jaxprs: Stages = field(compare=False)
     settings: list[jax.ShapeDtypeStruct] = field(compare=False)
     carry: dict[str, jax.ShapeDtypeStruct] = field(compare=False)  # by path
-    final: list[Column] = field(compare=False)
-    traced: list[Column] = field(compare=False)
+    final: list[Header] = field(compare=False)
+    recorded: list[Header] = field(compare=False)
     digest: str  # of the jaxprs
     context: Hashable  # what else the compiled code depends on
 
@@ -78,9 +78,9 @@ def trace(structure: Structure, record: Record | None) -> Traced:
         with _precision(structure.dtype):
             estimates = one_seed.estimates(*structure.filled(settings), form.unflatten(leaves))
             final = flatten_estimates(estimates)
-            traced = {} if record is None else flatten_estimates(record.select(estimates))
-        found.update(final=list(final), traced=list(traced))
-        return [*final.values(), *traced.values()]
+            recorded = {} if record is None else flatten_estimates(record.select(estimates))
+        found.update(final=list(final), recorded=list(recorded))
+        return [*final.values(), *recorded.values()]
 
     def jaxpr_of(function: Callable[..., Any], *inputs: Any) -> Any:
         with jax.enable_x64():
@@ -99,7 +99,7 @@ def trace(structure: Structure, record: Record | None) -> Traced:
         settings,
         dict(zip(form.paths, carry, strict=True)),
         final=found["final"],
-        traced=found["traced"],
+        recorded=found["recorded"],
         digest=hashed,
         context=repr(jax.config.values) if is_whole else object(),
     )

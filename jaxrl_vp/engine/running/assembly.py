@@ -1,5 +1,6 @@
 """From a finished ledger to a labelled Result."""
 
+import functools
 from importlib.metadata import version
 from typing import Any
 
@@ -58,6 +59,7 @@ def experiment(plan: Plan) -> dict[str, Any]:
 
 
 def fingerprint(plan: Plan) -> Fingerprint:
+    """Identify the code that a sweep runs."""
     settings = [(point.problem, point.learner) for point in plan.points]
     return Fingerprint.of(
         [each.digest for each in plan.traced],
@@ -66,23 +68,27 @@ def fingerprint(plan: Plan) -> Fingerprint:
     )
 
 
+@functools.cache
 def made_by(device: Any) -> dict[str, str]:
+    """Name the device and the versions of the libraries."""
     versions = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     return {"device": device.device_kind, "versions": versions}
 
 
 def axes_of(ledger: Ledger) -> dict[str, dict[str, tuple[str, ...]]]:
+    """Return the axes of each final and each recorded estimate."""
     return {
-        part: {column.name: column.axes for column in ledger.sheets[part].merged}
+        part: {header.name: header.axes for header in ledger.sheets[part].merged}
         for part in ("final", "trace")
     }
 
 
 def shapes_of(plan: Plan) -> list[tuple[Shapes, Shapes]]:
+    """Return each grid point's shapes of final and of recorded estimates."""
     return [
         (
             {each.name: each.shape for each in own.final},
-            {each.name: each.shape for each in own.traced},
+            {each.name: each.shape for each in own.recorded},
         )
         for own in plan.traced
     ]

@@ -65,6 +65,8 @@ def compile_batches(plan: Plan, backend: Backend, workers: list[Any]) -> list[Ba
 
 
 class Block(NamedTuple):
+    """Seeds that one worker advances together."""
+
     batch: Batch
     rows: list[int]  # the cases of the batch that this block is to advance
     seeds: slice
@@ -140,7 +142,7 @@ def _enter(
     slot: int | None,
     is_end: bool,
 ) -> None:
-    split = len(ledger.final.columns[block.batch.cases[0]])
+    split = len(ledger.final.headers[block.batch.cases[0]])
     entries: list[tuple[Any, tuple[Any, ...], list[jax.Array]]] = []
     if is_end or ledger.keeps_state:  # a resumed sweep may end where this one stops
         entries.append((ledger.final, (block.seeds,), estimates[:split]))

@@ -8,8 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_vp.engine.planning.estimates import Header
 from jaxrl_vp.engine.planning.plan import Plan
-from jaxrl_vp.engine.planning.variables import Column
 from jaxrl_vp.engine.running import devices
 from jaxrl_vp.errors import InputError
 
@@ -20,14 +20,14 @@ _USABLE_MEMORY = 0.4  # of what is free: saving a result holds a second copy
 class Sheet:
     """Arrays on (case, seed, ...) by name, padded where the cases differ in shape."""
 
-    def __init__(self, columns: list[list[Column]], leading: tuple[int, ...]) -> None:
-        self.columns, self.leading = columns, leading
-        self.merged = _merged(columns)
+    def __init__(self, headers: list[list[Header]], leading: tuple[int, ...]) -> None:
+        self.headers, self.leading = headers, leading
+        self.merged = _merged(headers)
         self.arrays: dict[str, np.ndarray] = {}
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.leading) * sum(column.nbytes for column in self.merged)
+        return math.prod(self.leading) * sum(header.nbytes for header in self.merged)
 
     def allocate(self) -> None:
         for name, _, shape, dtype in self.merged:
@@ -35,10 +35,10 @@ class Sheet:
             self.arrays[name] = np.full(self.leading + shape, blank, dtype)
 
     def views(self, case: int, *index: Any) -> list[np.ndarray]:
-        """Return a case's own part of each of its columns."""
+        """Return a case's own part of each of its headers."""
         return [
-            self.arrays[column.name][case, *index, *map(slice, column.shape)]
-            for column in self.columns[case]
+            self.arrays[header.name][case, *index, *map(slice, header.shape)]
+            for header in self.headers[case]
         ]
 
     def write(self, case: int, index: tuple[Any, ...], values: Sequence[np.ndarray]) -> None:
@@ -52,11 +52,11 @@ class Ledger:
     def __init__(self, plan: Plan, keep_state: bool) -> None:
         leading = len(plan.points), len(plan.seeds)
         count = plan.record.count(plan.steps) if plan.record else 0
-        states = [_state_columns(each.carry) if keep_state else [] for each in plan.traced]
+        states = [_state_headers(each.carry) if keep_state else [] for each in plan.traced]
         self.keeps_state = keep_state
         self.state = Sheet(states, leading)
         self.final = Sheet([each.final for each in plan.traced], leading)
-        self.trace = Sheet([each.traced for each in plan.traced], (*leading, count))
+        self.trace = Sheet([each.recorded for each in plan.traced], (*leading, count))
         self._check_fits(count)
         for sheet in self.sheets.values():
             sheet.allocate()
@@ -91,11 +91,11 @@ def _gigabytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB"
 
 
-def _state_columns(carry: dict[str, Any]) -> list[Column]:
+def _state_headers(carry: dict[str, Any]) -> list[Header]:
     # States of different shapes get different names, and so need no padding.
     names = [f"{path} {leaf.dtype}{list(leaf.shape)}" for path, leaf in carry.items()]
     return [
-        Column(name, tuple(f"{name} {k}" for k in range(leaf.ndim)), leaf.shape, leaf.dtype)
+        Header(name, tuple(f"{name} {k}" for k in range(leaf.ndim)), leaf.shape, leaf.dtype)
         for name, leaf in zip(names, carry.values(), strict=True)
     ]
 
@@ -107,15 +107,15 @@ def _storable(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.int8) if dtype.kind == "V" else dtype  # 4-bit integers
 
 
-def _merged(columns: list[list[Column]]) -> list[Column]:
-    """Return a column for each name that can hold that column of every case."""
+def _merged(headers: list[list[Header]]) -> list[Header]:
+    """Return a header for each name that can hold that header of every case."""
     sizes: dict[str, int] = {}
-    by_name: dict[str, list[Column]] = {}
-    for own in columns:
+    by_name: dict[str, list[Header]] = {}
+    for own in headers:
         own_sizes: dict[str, int] = {}
-        for column in own:
-            by_name.setdefault(column.name, []).append(column)
-            for axis, size in zip(column.axes, column.shape, strict=True):
+        for header in own:
+            by_name.setdefault(header.name, []).append(header)
+            for axis, size in zip(header.axes, header.shape, strict=True):
                 if own_sizes.setdefault(axis, size) != size:
                     raise InputError(f"two estimates give the axis {axis!r} different lengths")
                 sizes[axis] = max(size, sizes.get(axis, 0))
@@ -127,7 +127,7 @@ def _merged(columns: list[list[Column]]) -> list[Column]:
             raise InputError(f"the estimate {name!r} has different axes at different grid points")
         shape = tuple(sizes[axis] for axis in axes)
         dtype = np.result_type(*{_storable(each.dtype) for each in versions})
-        if len(versions) < len(columns) or any(each.shape != shape for each in versions):
+        if len(versions) < len(headers) or any(each.shape != shape for each in versions):
             dtype = np.promote_types(dtype, np.float32)  # to hold NaN, and an integer exactly
-        merged.append(Column(name, axes, shape, dtype))
+        merged.append(Header(name, axes, shape, dtype))
     return merged

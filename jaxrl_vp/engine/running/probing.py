@@ -52,7 +52,7 @@ def reaches(probe: Ledger, ledger: Ledger) -> bool:
     )
 
 
-Arrays = dict[tuple[str, str], np.ndarray]  # by sheet and column
+Arrays = dict[tuple[str, str], np.ndarray]  # by sheet and header
 
 
 def _arrays(ledger: Ledger, case: int, kinds: Any = ("state", "final", "trace")) -> Arrays:
@@ -60,8 +60,8 @@ def _arrays(ledger: Ledger, case: int, kinds: Any = ("state", "final", "trace"))
         for kind in kinds:
             sheet = ledger.sheets[kind]
             views = sheet.views(case, *[slice(1)] * (len(sheet.leading) - 1))
-            for column, view in zip(sheet.columns[case], views, strict=True):
-                yield (kind, column.name), view
+            for header, view in zip(sheet.headers[case], views, strict=True):
+                yield (kind, header.name), view
 
     return dict(each())
 

@@ -12,6 +12,7 @@ _LINE_SECONDS = 10.0
 
 @contextmanager
 def reporter(progress: bool | Report | None) -> Iterator[Report]:
+    """Yield the function that `sweep`'s argument `progress` asks for."""
     is_watched = sys.stderr.isatty()
     if callable(progress):
         yield progress

@@ -19,6 +19,8 @@ _UNREADABLE = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.Bad
 
 
 class Archive(NamedTuple):
+    """What a checkpoint holds: a description of the sweep, and arrays by name."""
+
     about: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
@@ -29,6 +31,7 @@ class Archive(NamedTuple):
 
 
 def is_archive(path: Path) -> bool:
+    """Tell a checkpoint from a result by its first bytes."""
     with path.open("rb") as file:
         return file.read(2) == b"PK"
 
@@ -39,11 +42,13 @@ def previous_of(path: Path) -> Path:
 
 
 def write(file: Any, archive: Archive) -> None:
+    """Write a checkpoint to an open file."""
     arrays: Any = archive.arrays
     np.savez(file, about=json.dumps({_VERSION: FORMAT_VERSION} | archive.about), **arrays)
 
 
 def read(path: Path) -> Archive:
+    """Check a checkpoint, read it and bring it up to date."""
     try:
         with path.open("rb") as file:
             has_checksum = is_sealed(file)

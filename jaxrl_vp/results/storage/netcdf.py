@@ -25,6 +25,8 @@ _LEAST_COMPRESSED_BYTES = 2**16
 
 
 class Contents(NamedTuple):
+    """What a result's file holds."""
+
     final: xr.Dataset
     trace: xr.Dataset | None
     settings: dict[str, Any]
@@ -32,6 +34,7 @@ class Contents(NamedTuple):
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
+    """Write a result, replacing the file in one step."""
     about = {_VERSION: FORMAT_VERSION, _SETTINGS: json.dumps(contents.settings)}
     groups = {"/": contents.final.assign_attrs(about)}
     if contents.trace is not None:
@@ -56,6 +59,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
+    """Check a result's file, read it and bring it up to date."""
     groups: dict[str, xr.Dataset] = {}
     try:
         with Path(path).open("rb") as file:

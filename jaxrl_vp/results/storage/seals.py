@@ -13,6 +13,7 @@ _CHUNK = 2**20
 
 
 def seal(file: BinaryIO) -> None:
+    """Append the checksum to an open file."""
     file.write(_MARK + _checksum(file, file.seek(0, os.SEEK_END)))
 
 

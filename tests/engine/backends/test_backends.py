@@ -17,7 +17,7 @@ from toys import random_model
 
 import jaxrl_vp as vp
 from jaxrl_vp import draws
-from jaxrl_vp.engine.backends import compile_kernels
+from jaxrl_vp.engine.backends import BlockShape, Plain, compile_kernels
 from jaxrl_vp.engine.backends.compiler import fusion
 from jaxrl_vp.engine.backends.tuned import Gpu
 from jaxrl_vp.engine.planning import keys, tracing
@@ -267,3 +267,19 @@ endless = Applying(lambda key, x: lax.while_loop(lambda x: x < 2, jnp.sin, x), 1
 swept(endless, threads=1, progress=interrupt_soon)
 """
     assert "KeyboardInterrupt" in run_apart(script).stderr
+
+
+def test_a_back_end_of_ones_own_runs_the_same_seeds():
+    widths = []
+
+    class Pairs(vp.Backend):
+        def block_shape(self, traced, seeds, cases):
+            return BlockShape(2)
+
+        def stages(self, traced, width):
+            widths.append(width)
+            return Plain().stages(traced, width)
+
+    learner = Applying(lambda key, x: x + draws.uniform(key))
+    np.testing.assert_allclose(swept(learner, 5, backend=Pairs()), by_hand(learner, 5), 1e-6)
+    assert widths == [2]

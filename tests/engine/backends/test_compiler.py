@@ -39,7 +39,7 @@ def indexing_alone(x, i, a, r, k):
         x.at[row, a].set(r + x[row + 2, 1 - a] / 2).at[i, a].mul(0.5),
         x.at[row].set(x[i] / 2 + r).at[0, 1].add(x[k % 7, a] / 9),
         lax.dynamic_update_slice(x, lax.dynamic_slice(x, (i, 0), (2, 2)) / 2 + r, (row, a)),
-        x.at[row, a].add(r) / 2,  # touches all, and so stays in lanes
+        x.at[row, a].add(r) / 2,  # touches all, and so is not packed
     ]
 
 
@@ -118,7 +118,7 @@ def test_a_random_learner_computes_what_plain_jax_does(seed):
 
 @pytest.mark.parametrize(
     ("states", "seeds", "tables"),
-    [(2, Seeds.IN_LANES, 0), (100, Seeds.IN_LANES, 3), (400, Seeds.IN_TURN, 0)],
+    [(2, Seeds.VECTORISED, 0), (100, Seeds.VECTORISED, 3), (400, Seeds.IN_TURN, 0)],
 )
 def test_the_loop_is_one_native_function_that_copies_no_large_table(states, seeds, tables):
     traced = traced_on(random_model(states, 3), vp.learners.published.A1())

@@ -16,7 +16,7 @@ from jaxrl_vp.results.storage import archive
 from jaxrl_vp.results.storage.seals import seal
 
 A1 = vp.learners.published.A1
-MODELS = {"lanes": random_model(2, 2), "serial": random_model(40, 3)}
+MODELS = {"vectorised": random_model(2, 2), "serial": random_model(40, 3)}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 
@@ -34,7 +34,7 @@ def steps_done(path):
 def test_ctrl_c_keeps_what_was_done_and_more_steps_extend_it(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(blocks, "_CHUNK_SECONDS", 1e-9)
     path, reports = tmp_path / "run.npz", []
-    problem = MODELS if layout == "cpu" else MODELS["lanes"]
+    problem = MODELS if layout == "cpu" else MODELS["vectorised"]
     options = {"seeds": 70, "grid": {"discount": [0.5, 0.8]}, "layout": layout}
 
     def interrupt(made, total):
@@ -108,7 +108,7 @@ def test_a_sweep_killed_at_random_moments_equals_the_unbroken_one(tmp_path):
 
 @pytest.fixture
 def saved(tmp_path):
-    arguments = {"problem": MODELS["lanes"], "learner": A1(), "seeds": 500, "steps": 100}
+    arguments = {"problem": MODELS["vectorised"], "learner": A1(), "seeds": 500, "steps": 100}
     arguments["checkpoint"] = tmp_path / "run.npz"
     vp.sweep(**arguments | {"steps": 50})
     vp.sweep(**arguments)
@@ -138,7 +138,7 @@ def test_another_experiment_is_refused_and_the_file_kept(saved, change, message)
 def test_an_optax_schedule_is_told_from_one_that_differs_only_late(tmp_path):
     def run(boundary):
         schedule = optax.piecewise_constant_schedule(0.1, {boundary: 0.5})
-        vp.sweep(MODELS["lanes"], PlainQ(step_size=schedule), 2, 9, checkpoint=tmp_path / "c")
+        vp.sweep(MODELS["vectorised"], PlainQ(step_size=schedule), 2, 9, checkpoint=tmp_path / "c")
 
     run(5000)
     run(5000)
@@ -151,7 +151,7 @@ def test_a_sweep_can_end_at_the_step_where_it_was_stopped(tmp_path):
         if made:
             raise KeyboardInterrupt
 
-    arguments = {"problem": MODELS["lanes"], "learner": A1(), "seeds": 1, "record": None}
+    arguments = {"problem": MODELS["vectorised"], "learner": A1(), "seeds": 1, "record": None}
     with pytest.raises(KeyboardInterrupt):
         vp.sweep(**arguments, steps=10**9, checkpoint=tmp_path / "c", progress=interrupt)
     arguments["steps"] = steps_done(tmp_path / "c")
@@ -162,7 +162,7 @@ def test_a_sweep_can_end_at_the_step_where_it_was_stopped(tmp_path):
 def test_another_reduction_is_refused(tmp_path):
     def run(reduce):
         record = vp.Record(reduce=reduce)
-        vp.sweep(MODELS["lanes"], A1(), 2, 9, record=record, checkpoint=tmp_path / "c")
+        vp.sweep(MODELS["vectorised"], A1(), 2, 9, record=record, checkpoint=tmp_path / "c")
 
     run(lambda estimates: {"x": estimates["q"]})
     with pytest.raises(vp.CheckpointError, match="different experiment"):
@@ -176,7 +176,7 @@ def test_edited_code_is_refused(tmp_path):
             def update(self, q, transition):
                 return factor * PlainQ.update(self, q, transition)
 
-        vp.sweep(MODELS["lanes"], Edited(), 2, 9, checkpoint=tmp_path / "c")
+        vp.sweep(MODELS["vectorised"], Edited(), 2, 9, checkpoint=tmp_path / "c")
 
     run(1.0)
     with pytest.raises(vp.CheckpointError, match="code of the learner"):

@@ -10,18 +10,18 @@ from jax.extend.core import jaxpr_as_fun
 from jaxrl_vp.engine.backends.backend import mapped
 from jaxrl_vp.engine.backends.compiler import fusion
 from jaxrl_vp.engine.backends.compiler.layouts import Layout, Seeds
-from jaxrl_vp.engine.backends.compiler.loop import Loop
+from jaxrl_vp.engine.backends.compiler.loop import StepLoop
 from jaxrl_vp.engine.planning.tracing import Arrays, Stages
 
 
 def blockwise(programs: Stages, layout: Layout, width: int) -> Stages:
     """Turn one seed's prepared jaxprs into the functions of `Backend.stages`."""
-    loop = Loop(programs.transition, layout, width)
+    loop = StepLoop(programs.transition, layout, width)
 
     def call(function: Any, *inputs: Any) -> Arrays:
         return fusion.as_one_function(function, *inputs) if layout.native else function(*inputs)
 
-    def in_lanes(settings: Arrays, origins: Array, carry: Arrays, span: Array) -> Arrays:
+    def vectorised(settings: Arrays, origins: Array, carry: Arrays, span: Array) -> Arrays:
         laid_out = [
             leaf.ravel() if k in layout.packed else jnp.moveaxis(leaf, 0, -1)
             for k, leaf in enumerate(carry)
@@ -51,7 +51,7 @@ def blockwise(programs: Stages, layout: Layout, width: int) -> Stages:
         return jaxpr_as_fun(programs.report)(*settings, *carry)
 
     transitions = {
-        Seeds.IN_LANES: in_lanes,
+        Seeds.VECTORISED: vectorised,
         Seeds.IN_TURN: lambda *inputs: call(in_turn, *inputs),
         Seeds.IN_ROWS: in_rows,
     }

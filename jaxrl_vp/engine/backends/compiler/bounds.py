@@ -11,6 +11,8 @@ _TESTS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operato
 
 
 class Bounds(NamedTuple):
+    """The least and the most that an integer can be."""
+
     low: int
     high: int
 

@@ -42,6 +42,7 @@ _NEEDS_RUNTIME = re.compile(
 
 
 def can_be_one_function(program: ClosedJaxpr) -> bool:
+    """Say whether XLA can compile the program with no help from its runtime."""
     # StableHLO's operations stay the same from one release to the next, and JAX's do not.
     traced = jax.jit(jaxpr_as_fun(program)).trace(*jaxprs.shapes(program.jaxpr.invars))
     return not _NEEDS_RUNTIME.search(traced.lower(lowering_platforms=("cpu",)).as_text())

@@ -13,10 +13,12 @@ from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 
 
 def is_write(equation: Equation) -> bool:
+    """Say whether an equation writes into a table."""
     return equation.primitive.name == "dynamic_update_slice"
 
 
 def is_access(equation: Equation) -> bool:
+    """Say whether an equation reads from a table or writes into one."""
     return is_write(equation) or equation.primitive.name == "dynamic_slice"
 
 
@@ -26,6 +28,7 @@ def window(access: Equation) -> tuple[int, ...]:
 
 
 def starts(access: Equation) -> list[Any]:
+    """Return where a read or write begins on each axis."""
     return access.invars[2 if is_write(access) else 1 :]
 
 

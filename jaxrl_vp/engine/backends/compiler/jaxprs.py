@@ -19,10 +19,12 @@ def bind(equation: Equation, operands: Sequence[Any]) -> Sequence[Any]:
 
 
 def read(values: Values, atoms: Iterable[Any]) -> list[Any]:
+    """Look up variables and literals."""
     return [atom.val if isinstance(atom, Literal) else values[atom] for atom in atoms]
 
 
 def variables(atoms: Iterable[Any]) -> list[Any]:
+    """Leave out the literals."""
     return [atom for atom in atoms if not isinstance(atom, Literal)]
 
 
@@ -36,10 +38,12 @@ def run(equations: Iterable[Equation], values: Values, apply: Apply = bind) -> V
 
 
 def constants(program: ClosedJaxpr) -> Values:
+    """Return the values that a program closes over."""
     return dict(zip(program.jaxpr.constvars, program.consts, strict=True))
 
 
 def call(program: ClosedJaxpr, arguments: Sequence[Any], apply: Apply = bind) -> list[Any]:
+    """Run the equations that a program's outputs need."""
     values = constants(program) | dict(zip(program.jaxpr.invars, arguments, strict=True))
     return read(run(live_equations(program), values, apply), program.jaxpr.outvars)
 
@@ -67,4 +71,5 @@ def is_simple(equation: Equation) -> bool:
 
 
 def shapes(atoms: Iterable[Any]) -> list[jax.ShapeDtypeStruct]:
+    """Return the shape and type of each variable."""
     return [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms]

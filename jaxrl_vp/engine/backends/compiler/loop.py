@@ -18,16 +18,18 @@ from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 from jaxrl_vp.engine.backends.compiler.layouts import TILE, Layout, Seeds
 from jaxrl_vp.engine.backends.compiler.packed import Packed
 from jaxrl_vp.engine.backends.compiler.phases import Phases
-from jaxrl_vp.engine.backends.compiler.vectorising import Lanes, PerSeed
+from jaxrl_vp.engine.backends.compiler.vectorising import PerSeed, Vectoriser
 
 
-class Loop:
-    """Steps one seed, or a block of them if the layout has them in lanes."""
+class StepLoop:
+    """Steps one seed, or a block of them if the layout is vectorised."""
 
     def __init__(self, transition: ClosedJaxpr, layout: Layout, width: int) -> None:
         self._constants, self._phases = jaxprs.constants(transition), Phases(transition)
-        self._layout, self._in_lanes = layout, layout.seeds is Seeds.IN_LANES
-        self._lanes = Lanes(width, fusion.store if layout.native else lambda x: x, self._call)
+        self._layout, self._is_vectorised = layout, layout.seeds is Seeds.VECTORISED
+        self._vectoriser = Vectoriser(
+            width, fusion.store if layout.native else lambda x: x, self._call
+        )
 
     def __call__(
         self, settings: Sequence[Array], origin: Array, carry: list[Array], done: Array, stop: Array
@@ -36,7 +38,7 @@ class Loop:
         phases = self._phases
         values = self._constants | dict(zip(phases.settings, settings, strict=True))
         values = jaxprs.run(phases.once, values)
-        values[phases.origin] = PerSeed(origin) if self._in_lanes else origin
+        values[phases.origin] = PerSeed(origin) if self._is_vectorised else origin
 
         def clock(step: Array) -> list[Array]:
             clocked = jaxprs.run(phases.clocked, values | {phases.step: step})
@@ -80,19 +82,19 @@ class Loop:
         """Say how a leaf of the carry holds its seeds."""
         if position in self._layout.packed:
             return Packed(leaf, self._phases.carry[position].aval.shape)
-        return PerSeed(leaf) if self._in_lanes else leaf
+        return PerSeed(leaf) if self._is_vectorised else leaf
 
     def _unmarked(self, value: Any) -> Array:
         if isinstance(value, Packed):
             return value.entries
-        return self._lanes.spread(value) if self._in_lanes else value
+        return self._vectoriser.spread(value) if self._is_vectorised else value
 
     def _tick(self, ticks: Array, k: Array) -> Array:
         tick = lax.dynamic_index_in_dim(ticks, k, keepdims=False, allow_negative_indices=False)
-        return fusion.store(tick) if self._layout.native and self._in_lanes else tick
+        return fusion.store(tick) if self._layout.native and self._is_vectorised else tick
 
     def _selects_in_place(self, equation: Equation, operands: list[Any]) -> bool:
-        """Say whether each lane chooses between an array of the carry and its update."""
+        """Say whether each seed chooses between an array of the carry and its update."""
         choosers = {"select_n": operands[:1], "dynamic_update_slice": operands[2:]}
         return (
             any(isinstance(each, PerSeed) for each in choosers.get(equation.primitive.name, ()))
@@ -111,11 +113,11 @@ class Loop:
         stored = fusion.worth_storing(equations, outputs) if self._layout.native else set()
 
         def apply(equation: Equation, operands: list[Any]) -> Sequence[Any]:
-            if equation.primitive.name == "cond" and not self._in_lanes:
+            if equation.primitive.name == "cond" and not self._is_vectorised:
                 index, *inputs = operands
                 branches = equation.params["branches"]
                 return lax.switch(index, [lambda b=b: self._call(b, inputs) for b in branches])
-            results = self._lanes(equation, operands)
+            results = self._vectoriser(equation, operands)
             if results and isinstance(results[0], Packed):
                 return results
             if self._layout.native and self._selects_in_place(equation, operands):

@@ -1,4 +1,4 @@
-"""Large tables of seeds that run in lanes.
+"""Large tables of vectorised seeds.
 
 Comparing and selecting would touch all of such a table at every step. So the tables of a block lie
 end to end in one vector, and each seed reads and writes its own entries there. These reads do not

@@ -22,10 +22,12 @@ def is_rolled(key: Array) -> bool:
 
 
 def unrolled(key: Array) -> Array:
+    """Return the same key, of the generator with its rounds written out."""
     return jax.random.wrap_key_data(jax.random.key_data(key), impl=_UNROLLED)
 
 
 def rolled(key: Array) -> Array:
+    """Return the same key, of JAX's default generator."""
     return jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")
 
 

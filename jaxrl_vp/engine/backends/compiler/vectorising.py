@@ -30,7 +30,7 @@ class PerSeed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lanes:
+class Vectoriser:
     """Applies equations to operands of which some are `PerSeed` or `Packed`."""
 
     width: int

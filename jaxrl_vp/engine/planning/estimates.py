@@ -14,8 +14,8 @@ from jaxrl_vp.protocols import Labelled
 from jaxrl_vp.results.labelling import default_axes
 
 
-class Column(NamedTuple):
-    """One array of one seed's estimates."""
+class Header(NamedTuple):
+    """The name, axes, shape and type of one array of one seed."""
 
     name: str
     axes: tuple[str, ...]
@@ -27,11 +27,11 @@ class Column(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def flatten_estimates(estimates: Mapping[str, Any]) -> dict[Column, Array]:
+def flatten_estimates(estimates: Mapping[str, Any]) -> dict[Header, Array]:
     """Name each array by its path, as in "params.hidden.weights", and name its axes."""
     if not isinstance(estimates, Mapping):
         raise InputError(f"estimates must be a dict of arrays, not {type(estimates).__name__}")
-    columns = {}
+    headers = {}
     for root, tree in estimates.items():
         for path, leaf in jax.tree.leaves_with_path(tree, is_leaf=_is_labelled):
             name = leaf_name(root, path)
@@ -42,16 +42,18 @@ def flatten_estimates(estimates: Mapping[str, Any]) -> dict[Column, Array]:
                     f"the estimate {name!r} of shape {array.shape} needs a different name for each "
                     f"axis, not {axes}, and neither it nor they may be called seed or step"
                 )
-            columns[Column(name, tuple(axes), array.shape, np.dtype(array.dtype))] = array
-    return columns
+            headers[Header(name, tuple(axes), array.shape, np.dtype(array.dtype))] = array
+    return headers
 
 
 def leaf_name(root: str, path: Sequence[Any]) -> str:
+    """Name an array inside an estimate, as in "params.hidden.weights"."""
     inner = jax.tree_util.keystr(tuple(path), simple=True, separator=".")
     return (f"{root}.{inner}" if inner else root).replace("/", ".")  # NetCDF nests at a slash
 
 
 def without_labels(estimates: Any) -> Any:
+    """Replace each `Labelled` by its array."""
     return jax.tree.map(_bare, estimates, is_leaf=_is_labelled)
 
 
