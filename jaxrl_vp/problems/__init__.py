@@ -1,5 +1,5 @@
-"""Named problems. Adding one takes a function and one line in `registry.PROBLEMS`."""
+"""Named problems: standard models and simulators to try a learner or a solver on."""
 
-from jaxrl_vp.problems.registry import Entry, catalogue, features, load, names
+from jaxrl_vp.problems.registry import ProblemEntry, catalogue, features, load, names
 
-__all__ = ["Entry", "catalogue", "features", "load", "names"]
+__all__ = ["ProblemEntry", "catalogue", "features", "load", "names"]

@@ -1,7 +1,7 @@
 """Bartlett and Baxter's small chains. A state's reward is paid on arriving there."""
 
 from jaxrl_vp.model import Model
-from jaxrl_vp.problems.building import Move, Moves, check_probability, tabulate
+from jaxrl_vp.problems.building import Move, check_probability, tabulate
 
 FEATURES = {
     "two-state": [[2.0], [1.0]],
@@ -17,10 +17,9 @@ def two_state(probability: float = 2 / 3) -> Model:
     """
     probability = check_probability("probability", probability)
 
-    def moves(state: int, action: int) -> Moves:
+    def moves(state: int, action: int) -> list[Move]:
         paid = probability if action == 1 else 1 - probability
-        yield Move(1 - paid, 1)
-        yield Move(paid, 2, reward=1)
+        return [Move(1 - paid, 1), Move(paid, 2, reward=1)]
 
     return tabulate("two-state", (1, 2), (1, 2), moves)
 
@@ -33,9 +32,8 @@ def three_state(probability: float = 0.8) -> Model:
     """
     probability = check_probability("probability", probability)
 
-    def moves(state: str, action: int) -> Moves:
+    def moves(state: str, action: int) -> list[Move]:
         paid = probability if action == 2 else 1 - probability
-        yield Move(1 - paid, "A" if state == "B" else "B")
-        yield Move(paid, "C", reward=1)
+        return [Move(1 - paid, "A" if state == "B" else "B"), Move(paid, "C", reward=1)]
 
     return tabulate("three-state", "ABC", (1, 2), moves)

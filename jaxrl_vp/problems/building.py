@@ -1,7 +1,7 @@
 """What the builders share: a model from a rule of motion, and checks of their parameters."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,12 @@ from jaxrl_vp.model import Labels, Model, Outcomes, Start
 
 
 class Move(NamedTuple):
+    """One outcome of taking an action in a state."""
+
     probability: float
     next_state: Hashable
     reward: float = 0.0
     duration: float = 1.0
-
-
-Moves = Iterator[Move]
 
 
 def tabulate(
@@ -63,6 +62,7 @@ def binomial(trials: int, chance: float) -> list[float]:
 
 
 def check_probability(name: str, value: Any) -> float:
+    """Return `value` as a float, or raise unless it is from 0 to 1."""
     return check_number(name, value, at_least=0, at_most=1)
 
 

@@ -1,8 +1,10 @@
 """Walks along a line or round a loop, each hard for one reason: delay, exploration or memory."""
 
+from collections.abc import Iterator
+
 from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.model import Model
-from jaxrl_vp.problems.building import Move, Moves, check_probability, tabulate
+from jaxrl_vp.problems.building import Move, check_probability, tabulate
 
 _LONGEST = 100_000
 
@@ -19,7 +21,7 @@ def two_loops(length: int = 5, early_reward: float = 1.0, late_reward: float = 2
     }
     loops, start = ("early", "late"), ("start", 0)
 
-    def moves(state: tuple[str, int], action: str) -> Moves:
+    def moves(state: tuple[str, int], action: str) -> Iterator[Move]:
         loop, step = (action, 0) if state == start else state
         after = (loop, step + 1) if step + 1 < length else start
         yield Move(1, after, rewards.get((loop, step), 0))
@@ -53,7 +55,7 @@ def river_swim(
     small_reward = check_number("small_reward", small_reward)
     large_reward = check_number("large_reward", large_reward)
 
-    def moves(state: int, action: str) -> Moves:
+    def moves(state: int, action: str) -> Iterator[Move]:
         if action == "left":
             yield Move(1, max(state - 1, 1), small_reward if state == 1 else 0)
         elif state == 1:
@@ -81,7 +83,7 @@ def load_unload(cells: int = 5) -> Model:
     def arrive(cell: int, load: str) -> tuple[int, str]:
         return cell, {1: "loaded", last: "empty"}.get(cell, load)
 
-    def moves(state: tuple[int, str], action: str) -> Moves:
+    def moves(state: tuple[int, str], action: str) -> Iterator[Move]:
         cell, load = state
         after = arrive(max(cell - 1, 1) if action == "left" else min(cell + 1, last), load)
         yield Move(1, after, reward=after[1] != load)

@@ -1,5 +1,7 @@
-"""The examples of A. Gosavi, "Reinforcement learning for model building and variance-penalized
-control". Matrices are written as there, one (state, next state) matrix for each action.
+"""Gosavi's examples.
+
+They are from "Reinforcement learning for model building and variance-penalized control", and are
+written as there: one (state, next state) matrix for each action.
 """
 
 import numpy as np

@@ -1,17 +1,14 @@
 """Stock and maintenance problems. Their rewards are negated costs."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
-from jaxrl_vp.errors import check_count, check_number
+import numpy as np
+
+from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.model import Model
-from jaxrl_vp.problems.building import (
-    Move,
-    Moves,
-    binomial,
-    check_numbers,
-    check_probability,
-    tabulate,
-)
+from jaxrl_vp.model.limits import check_size
+from jaxrl_vp.problems.building import Move, binomial, check_numbers, check_probability, tabulate
 
 
 def inventory(
@@ -33,7 +30,7 @@ def inventory(
     holding_cost = check_number("holding_cost", holding_cost)
     shortage_cost = check_number("shortage_cost", shortage_cost)
 
-    def moves(stock: int, order: int) -> Moves:
+    def moves(stock: int, order: int) -> Iterator[Move]:
         shelf = stock + order
         if shelf > capacity:
             return
@@ -46,6 +43,43 @@ def inventory(
             yield Move(demands[shelf - left], left, -cost)
 
     return tabulate("inventory", range(capacity + 1), range(capacity + 1), moves)
+
+
+def lost_sales(
+    capacity: int = 20,
+    largest_order: int = 10,
+    mean_demand: float = 5.0,
+    largest_demand: int = 15,
+    holding_cost: float = 1.0,
+    shortage_cost: float = 4.0,
+) -> Model:
+    """Ordering stock with a lead time of two periods, when unmet demand is lost.
+
+    A state is the stock on hand and on order, which with the new order may not exceed `capacity`.
+    Demand is Poisson, conditioned to be at most `largest_demand`. Each item left over or short has
+    its cost, and then the earlier order arrives.
+    """
+    capacity = check_count("capacity", capacity)
+    orders = range(min(check_count("largest_order", largest_order), capacity) + 1)
+    log_mean = math.log(check_number("mean_demand", mean_demand, above=0))
+    demands = range(check_count("largest_demand", largest_demand) + 1)
+    holding_cost = check_number("holding_cost", holding_cost)
+    shortage_cost = check_number("shortage_cost", shortage_cost)
+    check_size("outcomes", (capacity + 1) * len(orders) ** 2 * len(demands))
+    logits = [demand * log_mean - math.lgamma(demand + 1) for demand in demands]
+    chances = np.exp(logits - np.logaddexp.reduce(logits))
+
+    def moves(state: tuple[int, int], order: int) -> Iterator[Move]:
+        stock, due = state
+        for demand in demands if stock + due + order <= capacity else ():
+            left, short = max(stock - demand, 0), max(demand - stock, 0)
+            cost = holding_cost * left + shortage_cost * short
+            yield Move(chances[demand], (left + due, order), -cost)
+
+    states = [(x, due) for x in range(capacity + 1) for due in orders if x + due <= capacity]
+    return tabulate(
+        "lost-sales", states, orders, moves, label=lambda s: f"{s[0]} on hand, {s[1]} on order"
+    )
 
 
 def maintenance(
@@ -66,7 +100,7 @@ def maintenance(
     failure_cost = check_number("failure_cost", failure_cost)
     maintenance_cost = check_number("maintenance_cost", maintenance_cost)
 
-    def moves(age: int, action: str) -> Moves:
+    def moves(age: int, action: str) -> Iterator[Move]:
         if action == "maintain":
             yield Move(1, 0, -maintenance_cost)
         elif age == max_age:
@@ -77,6 +111,32 @@ def maintenance(
             yield Move(survival, age + 1)
 
     return tabulate("maintenance", range(max_age + 1), ("produce", "maintain"), moves, start=0)
+
+
+def bus_engine(
+    states: int = 90,
+    replacement_cost: float = 10.0,
+    upkeep_cost: float = 0.0115,
+    increments: Sequence[float] = (0.35, 0.64, 0.01),
+) -> Model:
+    """When to replace the engine of a bus, after Rust.
+
+    The state is the band of mileage, and a month costs `upkeep_cost` times the band. Replacing
+    first returns it to 0. The month then adds k bands with probability `increments[k]`.
+    """
+    last = check_count("states", states, at_most=100_000) - 1
+    replacement_cost = check_number("replacement_cost", replacement_cost)
+    upkeep_cost = check_number("upkeep_cost", upkeep_cost)
+    increments = check_numbers("increments", increments, at_least=0)
+    if not math.isclose(sum(increments), 1):
+        raise InputError(f"increments must sum to 1, not {sum(increments):g}")
+
+    def moves(mileage: int, action: str) -> Iterator[Move]:
+        mileage, cost = (0, replacement_cost) if action == "replace" else (mileage, 0)
+        for driven, p in enumerate(increments):
+            yield Move(p, min(mileage + driven, last), -cost - upkeep_cost * mileage)
+
+    return tabulate("bus-engine", range(last + 1), ("keep", "replace"), moves)
 
 
 def tijms(
@@ -99,7 +159,7 @@ def tijms(
         4: {4: 0.5, 5: 0.5},
     }
 
-    def moves(condition: int, action: str) -> Moves:
+    def moves(condition: int, action: str) -> Iterator[Move]:
         if action == "leave" and condition < 5:
             yield from (Move(p, after) for after, p in decay[condition].items())
         if action == "repair" and condition > 1:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrl_vp.envs import puck, regulator
 from jaxrl_vp.errors import InputError, unknown_name
-from jaxrl_vp.problems import admission, bartlett_baxter, corridors, garnet, gosavi, operations
+from jaxrl_vp.problems import bartlett_baxter, corridors, garnet, gosavi, operations, queues
 
 # A builder returns a Model or an Environment. Its arguments, which all have defaults, are the
 # problem's parameters, and the first line of its docstring is the problem's summary.
@@ -23,24 +23,49 @@ PROBLEMS: dict[str, Callable[..., Any]] = {
     "river-swim": corridors.river_swim,
     "load-unload": corridors.load_unload,
     "inventory": operations.inventory,
+    "lost-sales": operations.lost_sales,
     "maintenance": operations.maintenance,
+    "bus-engine": operations.bus_engine,
     "tijms": operations.tijms,
-    "access-control": admission.access_control,
-    "call-admission": admission.call_admission,
+    "access-control": queues.access_control,
+    "call-admission": queues.call_admission,
+    "service-rate": queues.service_rate,
     "garnet": garnet.garnet,
     "regulator": regulator.regulator,
     "puck": puck.puck,
 }
 
 
-class Entry(NamedTuple):
+class ProblemEntry(NamedTuple):
+    """One problem of the catalogue.
+
+    Attributes:
+        name: What `load` and the command line call it.
+        summary: One sentence that describes it.
+        parameters: The name and the default of each parameter.
+    """
+
     name: str
     summary: str
-    parameters: dict[str, Any]  # with their defaults
+    parameters: dict[str, Any]
 
 
 def load(name: str, /, **parameters: Any) -> Any:
-    """Build a named problem: a Model, or an Environment if it has no finite model."""
+    """Build a named problem.
+
+    Args:
+        name: One of `names()`, such as "maintenance".
+        **parameters: Values for the problem's parameters, which `catalogue()` lists.
+
+    Returns:
+        A `Model`, or an `Environment` if the problem has no finite model.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model = vp.problems.load("river-swim", states=12)
+        >>> model.n_states, model.labels.actions
+        (12, ('left', 'right'))
+    """
     if name not in PROBLEMS:
         raise InputError(unknown_name("problem", name, PROBLEMS))
     known = _defaults(PROBLEMS[name])
@@ -53,19 +78,27 @@ def load(name: str, /, **parameters: Any) -> Any:
 
 
 def names() -> list[str]:
+    """Return the name of every problem."""
     return list(PROBLEMS)
 
 
-def catalogue() -> list[Entry]:
-    """Describe every problem, without building any."""
+def catalogue() -> list[ProblemEntry]:
+    """Return the name, summary and parameters of every problem, without building any."""
     return [
-        Entry(name, (inspect.getdoc(build) or "").partition("\n")[0], _defaults(build))
+        ProblemEntry(name, (inspect.getdoc(build) or "").partition("\n")[0], _defaults(build))
         for name, build in PROBLEMS.items()
     ]
 
 
 def features(name: str) -> np.ndarray:
-    """Return the (state, feature) matrix that a problem's source uses."""
+    """Look up the features with which a paper approximates a problem's values or policy.
+
+    Args:
+        name: "two-state" or "three-state".
+
+    Returns:
+        A matrix with a row for each state and a column for each feature.
+    """
     if name not in bartlett_baxter.FEATURES:
         raise InputError(unknown_name("problem with features", name, bartlett_baxter.FEATURES))
     return np.array(bartlett_baxter.FEATURES[name])

@@ -46,6 +46,8 @@ def test_a_builder_may_return_anything(monkeypatch):
         ("garnet", {"reach": 1, "successors": 4}, "only 3 states are in reach"),
         ("call-admission", {"capacity": 10**6}, "over the limit"),
         ("call-admission", {"rewards": (1, 2)}, "rewards must hold 3 numbers"),
+        ("lost-sales", {"capacity": 10**6}, "over the limit"),
+        ("bus-engine", {"increments": (0.5, 0.4)}, "must sum to 1"),
         ("river-swim", {"advance": 0.9, "slip": 0.2}, "sum to at most 1"),
     ],
 )
@@ -64,6 +66,9 @@ def test_mistakes_are_named(name, parameters, message):
         ("load-unload", {"cells": 7}, 1 / 6),
         ("inventory", {"capacity": 6, "demand_probability": 1, "order_cost": 2}, -12),
         ("maintenance", {"max_age": 9, "reliability": 1, "wear": 1}, -0.3),
+        ("bus-engine", {"replacement_cost": 8, "upkeep_cost": 1, "increments": (0, 1)}, -3.5),
+        ("service-rate", {"services": (0, 1), "service_costs": (0, 3)}, -0.35 * 3.2),
+        ("lost-sales", {"largest_demand": 1, "mean_demand": 1, "holding_cost": 0}, 0),
         ("tijms", {"repair_costs": (0, 0, 0)}, 0),
         ("access-control", {"servers": 1, "priorities": 3, "release": 0.25}, 0.75),
     ],
@@ -78,6 +83,18 @@ def test_accepting_every_call_follows_erlangs_formula():
     model = load("call-admission", capacity=4, **rates)
     mean = vp.exact.evaluate(model, model.allowed[:, 1].astype(int)).mean
     assert mean == pytest.approx((2 * 3 + 1 * 5) * (1 - erlang_loss(4, 2 / 1 + 1 / 0.25)))
+
+
+def test_one_speed_of_service_gives_a_geometric_queue():
+    model = load("service-rate", states=200, arrival=0.25, services=0.5, service_costs=1)
+    ratio = (0.25 * 0.5) / (0.75 * 0.5)
+    assert vp.exact.solve(model).mean == pytest.approx(-1 - 0.2 * ratio / (1 - ratio))
+
+
+def test_ordering_nothing_loses_all_demand():
+    model = load("lost-sales", mean_demand=2, largest_demand=30)
+    never = vp.exact.evaluate(model, np.zeros(model.n_states, int))
+    assert (never.mean, never.variance) == pytest.approx((-4 * 2, 4**2 * 2))
 
 
 def test_features_have_a_row_for_each_state():

@@ -19,7 +19,9 @@ from jaxrl_vp.tables import Compensated
 MOST_COUNTS = 2**18  # states * actions * states: each seed has a dense model
 
 
-class State(NamedTuple):
+class DenseCounts(NamedTuple):
+    """What one seed has counted."""
+
     counts: Array  # (observation, action, next observation)
     visits: Array
     mean: Compensated  # of each pair's reward
@@ -52,7 +54,7 @@ class CertaintyEquivalence:
             if penalty:
                 raise InputError("give a penalty or a discount, not both")
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> DenseCounts:
         states, actions = spec.table_shape
         if states * actions * states > MOST_COUNTS:
             raise InputError(
@@ -62,17 +64,17 @@ class CertaintyEquivalence:
             )
         counts = tables.zeros(spec, states, dtype="int32")
         zeros = Compensated.zeros(states, actions)
-        return State(counts, tables.zeros(spec, dtype="int32"), zeros, zeros, zeros)
+        return DenseCounts(counts, tables.zeros(spec, dtype="int32"), zeros, zeros, zeros)
 
-    def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
+    def act(self, key: Array, state: DenseCounts, timestep: Timestep) -> tuple[DenseCounts, Array]:
         return state, draws.among(key, timestep.allowed)
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: DenseCounts, transition: Transition) -> DenseCounts:
         pair = transition.observation, transition.action
         counts, _ = tables.count(state.counts, (*pair, transition.next_observation))
         visits, visit = tables.count(state.visits, pair)
         share, surprise = one_over(visit), transition.reward - state.mean.value[pair]
-        return State(
+        return DenseCounts(
             counts,
             visits,
             mean=state.mean.toward_at(pair, transition.reward, share),
@@ -80,7 +82,7 @@ class CertaintyEquivalence:
             duration=state.duration.toward_at(pair, transition.duration, share),
         )
 
-    def estimates(self, state: State, allowed: Array) -> dict[str, Array]:
+    def estimates(self, state: DenseCounts, allowed: Array) -> dict[str, Array]:
         with jax.enable_x64():
             model = _estimated_model(state, allowed)
             if self.discount is None:
@@ -104,7 +106,7 @@ class CertaintyEquivalence:
                 )
 
 
-def _estimated_model(state: State, allowed: Array) -> planning.EstimatedModel:
+def _estimated_model(state: DenseCounts, allowed: Array) -> planning.EstimatedModel:
     tried, visits = state.visits > 0, jnp.sum(state.visits, axis=1)
     mean, variance, duration = (
         each.value.astype(float) for each in (state.mean, state.variance, state.duration)

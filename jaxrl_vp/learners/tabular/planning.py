@@ -35,7 +35,9 @@ class EstimatedModel(NamedTuple):
     home: Array  # a state that recurs
 
 
-class Plan(NamedTuple):
+class CountedOptimum(NamedTuple):
+    """A policy's Q-values and moments."""
+
     q: Array
     mean: Array  # of one transition, like the next two
     variance: Array
@@ -45,11 +47,11 @@ class Plan(NamedTuple):
         return (self.mean - penalty * self.variance) / self.duration
 
 
-class _Search(NamedTuple):
+class _March(NamedTuple):
     left: Array  # of the aims that may be tried
     aim: Array  # y
     policy: Array
-    best: Plan
+    best: CountedOptimum
 
 
 def discounted(model: EstimatedModel, discount: Array) -> Array:
@@ -57,18 +59,18 @@ def discounted(model: EstimatedModel, discount: Array) -> Array:
     return _policy_iteration(model, model.mean, _first_policy(model), discount)[1]
 
 
-def mean_variance(model: EstimatedModel, penalty: Array) -> Plan:
+def mean_variance(model: EstimatedModel, penalty: Array) -> CountedOptimum:
     """Return the global optimum, with the Q-values of equation (3)."""
     low = jnp.min(jnp.where(model.choices, model.mean, jnp.inf))
     high = jnp.max(jnp.where(model.choices, model.mean, -jnp.inf))
 
-    def respond(policy: Array, aim: Array, score: Array) -> tuple[Array, Array, Plan]:
+    def respond(policy: Array, aim: Array, score: Array) -> tuple[Array, Array, CountedOptimum]:
         loss = penalty * (model.variance + (model.mean - aim) ** 2)
         rewards = model.mean - loss - score * model.duration
         policy, q, gain = _policy_iteration(model, rewards, policy)
         return policy, gain, _plan(model, policy, q)
 
-    def march(search: _Search) -> _Search:
+    def march(search: _March) -> _March:
         left, aim, policy, best = search
         policy, gain, plan = respond(policy, aim, best.score(penalty))
         is_better = plan.score(penalty) > best.score(penalty)
@@ -78,13 +80,15 @@ def mean_variance(model: EstimatedModel, penalty: Array) -> Plan:
         stride = jnp.where((penalty > 0) & (high > low), stride, jnp.inf)
         aim = jnp.where(is_better, aim, jnp.nextafter(aim + stride, jnp.inf))
         aim = jnp.where(jnp.isnan(gain), gain, aim)
-        return _Search(left - 1, aim, policy, lax.cond(is_better, lambda: plan, lambda: best))
+        return _March(left - 1, aim, policy, lax.cond(is_better, lambda: plan, lambda: best))
 
     policy = _first_policy(model)
-    start = _Search(jnp.int32(MOST_AIMS), low, policy, _plan(model, policy, model.mean))
+    start = _March(jnp.int32(MOST_AIMS), low, policy, _plan(model, policy, model.mean))
     _, aim, policy, best = lax.while_loop(lambda s: (s.left > 0) & (s.aim <= high), march, start)
     _, gain, plan = respond(policy, best.mean, best.score(penalty))
-    return Plan(*(jnp.where((aim > high) & ~jnp.isnan(gain), each, jnp.nan) for each in plan))
+    return CountedOptimum(
+        *(jnp.where((aim > high) & ~jnp.isnan(gain), each, jnp.nan) for each in plan)
+    )
 
 
 def first(marked: Array) -> Array:
@@ -135,7 +139,7 @@ def _policy_iteration(
     return policy, q, gain
 
 
-def _plan(model: EstimatedModel, policy: Array, q: Array) -> Plan:
+def _plan(model: EstimatedModel, policy: Array, q: Array) -> CountedOptimum:
     mean, duration = (_values(model, each, policy)[1] for each in (model.mean, model.duration))
     _, variance = _values(model, model.variance + (model.mean - mean) ** 2, policy)
-    return Plan(q, mean, jnp.maximum(variance, 0), duration)
+    return CountedOptimum(q, mean, jnp.maximum(variance, 0), duration)

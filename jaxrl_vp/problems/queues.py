@@ -1,23 +1,13 @@
-"""Queues that may turn a customer away to keep room for one who pays more.
-
-"accept" is barred when there is no room, or nobody to accept.
-"""
+"""Control of queues: whom to admit, and how fast to serve."""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from jaxrl_vp.errors import InputError, check_count
+from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.limits import check_size
-from jaxrl_vp.problems.building import (
-    Move,
-    Moves,
-    binomial,
-    check_numbers,
-    check_probability,
-    tabulate,
-)
+from jaxrl_vp.problems.building import Move, binomial, check_numbers, check_probability, tabulate
 
 _ACTIONS = ("reject", "accept")
 _Calls = tuple[int, ...]  # how many of each class are in progress
@@ -38,7 +28,7 @@ def access_control(
     release = check_probability("release", release)
     check_size("outcomes", ((servers + 1) * len(priorities)) ** 2)
 
-    def moves(state: tuple[int, float], action: str) -> Moves:
+    def moves(state: tuple[int, float], action: str) -> Iterator[Move]:
         free, reward = (state[0] - 1, state[1]) if action == "accept" else (state[0], 0)
         if free < 0:
             return
@@ -76,7 +66,7 @@ def call_admission(
     check_size("states", n_states)
     check_size("outcomes", 4 * classes * n_states)
 
-    def moves(state: tuple[_Calls, int | None], action: str) -> Moves:
+    def moves(state: tuple[_Calls, int | None], action: str) -> Iterator[Move]:
         (calls, caller), reward = state, 0.0
         if action == "accept":
             if caller is None or sum(calls) == capacity:
@@ -103,6 +93,33 @@ def call_admission(
         if caller is not None or sum(calls) < capacity
     ]
     return tabulate("call-admission", states, _ACTIONS, moves, label=label, start=states[0])
+
+
+def service_rate(
+    states: int = 50,
+    arrival: float = 0.35,
+    services: Sequence[float] = (0.2, 0.4, 0.6),
+    service_costs: Sequence[float] = (0, 2, 8),
+    waiting_cost: float = 0.2,
+) -> Model:
+    """How fast to serve a queue, when speed and waiting both cost money.
+
+    In each period a customer arrives with probability `arrival`, and independently one is served
+    with the chosen one of `services`. The length of the queue stays from 0 to `states` - 1.
+    """
+    longest = check_count("states", states, at_most=100_000) - 1
+    arrival = check_probability("arrival", arrival)
+    services = check_numbers("services", services, at_least=0, at_most=1)
+    costs = check_numbers("service_costs", service_costs, len(services))
+    waiting_cost = check_number("waiting_cost", waiting_cost)
+
+    def moves(length: int, speed: int) -> Iterator[Move]:
+        service, reward = services[speed], -waiting_cost * length - costs[speed]
+        yield Move(arrival * (1 - service), min(length + 1, longest), reward)
+        yield Move((1 - arrival) * service, max(length - 1, 0), reward)
+        yield Move(arrival * service + (1 - arrival) * (1 - service), length, reward)
+
+    return tabulate("service-rate", range(longest + 1), range(len(services)), moves)
 
 
 def _changed(calls: _Calls, k: int, change: int) -> _Calls:

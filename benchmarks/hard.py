@@ -1,0 +1,159 @@
+"""How close a learner with its default settings comes to the optimum, on problems of real size.
+
+A run's shortfall is the exact regret of its policy over that of acting at random: 0 is optimal, and
+1 is no better than chance. Prints a Markdown table. FrozenLake and Taxi need gymnasium.
+
+Usage: python benchmarks/hard.py LEARNER [PROBLEM ...] [--seeds 64] [--steps 200000 1000000]
+"""
+
+import argparse
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+import jaxrl_vp as vp
+from jaxrl_vp.learners import registry
+from jaxrl_vp.problems import load
+from jaxrl_vp.problems.building import Move, binomial, tabulate
+
+CLOSE = 0.02  # the shortfall up to which a run counts as solved
+
+
+def toy_text(family: str) -> vp.Model:
+    """Take whichever version of a Gymnasium task is installed, and restart its episodes."""
+    import gymnasium
+
+    version = max(name for name in gymnasium.registry if name.startswith(f"{family}-v"))
+    return vp.Model.from_gymnasium(gymnasium.make(version)).with_restart()
+
+
+def polling(longest: int = 11) -> vp.Model:
+    """One server and two queues. Walking to the other queue takes a period, and has a cost."""
+
+    def moves(state, target):
+        *lengths, place = state
+        serves = 0.8 * (target == place)
+        cost = lengths[0] + 2 * lengths[1] + 3 * (target != place)
+        events = [enumerate(binomial(1, chance)) for chance in (0.3, 0.2, serves)]
+        for (first, p), (second, q), (served, r) in itertools.product(*events):
+            after = list(lengths)
+            after[place] = max(after[place] - served, 0)
+            after = min(after[0] + first, longest), min(after[1] + second, longest), target
+            yield Move(p * q * r, after, -cost)
+
+    states = itertools.product(range(longest + 1), range(longest + 1), (0, 1))
+    return tabulate("polling", states, (0, 1), moves)
+
+
+def battery(capacity: int = 24, prices: int = 13) -> vp.Model:
+    """Buy and sell energy at a price that reverts to its mean. A tenth is lost on selling."""
+
+    def moves(state, bought):
+        charge, level = state
+        if 0 <= charge + bought <= capacity:
+            paid = (10 + 2 * level) * bought * (1 if bought > 0 else 0.9)
+            rises = 0.6 * (1 - level / (prices - 1))
+            for change, chance in (1, rises), (-1, 0.6 - rises), (0, 0.4):
+                after = charge + bought, min(max(level + change, 0), prices - 1)
+                yield Move(chance, after, -paid)
+
+    states = itertools.product(range(capacity + 1), range(prices))
+    return tabulate("battery", states, range(-3, 4), moves)
+
+
+def workshop(worst: int = 6) -> vp.Model:
+    """An SMDP: three machines wear at their own rates, and a repair stops them all."""
+
+    def moves(wear, repaired):
+        if repaired == "none":
+            output = sum(4 * (1 - (each / worst) ** 2) for each in wear)
+            events = [enumerate(binomial(1, chance)) for chance in (0.05, 0.1, 0.2)]
+            for outcome in itertools.product(*events):
+                steps, chances = zip(*outcome, strict=True)
+                after = tuple(np.minimum(np.add(wear, steps), worst).tolist())
+                yield Move(np.prod(chances), after, output)
+        elif wear[repaired]:
+            after = tuple(0 if k == repaired else each for k, each in enumerate(wear))
+            for duration, chance in (0.5, 0.8), (1 + wear[repaired], 0.2):
+                yield Move(chance, after, -3 - duration, duration)
+
+    states = itertools.product(range(worst + 1), repeat=3)
+    return tabulate("workshop", states, ("none", 0, 1, 2), moves)
+
+
+# Each problem's builder and penalty.
+PROBLEMS: dict[str, tuple[Callable[[], vp.Model], float]] = {
+    "maintenance": (partial(load, "maintenance"), 0.1),
+    "river-swim-12": (partial(load, "river-swim", states=12), 0.0),
+    "river-swim-20": (partial(load, "river-swim", states=20), 0.0),
+    "bus-engine": (partial(load, "bus-engine"), 0.0),
+    "service-rate": (partial(load, "service-rate"), 0.05),
+    "lost-sales": (partial(load, "lost-sales"), 0.05),
+    "frozen-lake": (partial(toy_text, "FrozenLake8x8"), 0.0),
+    "taxi": (partial(toy_text, "Taxi"), 0.0),
+    "call-admission": (partial(load, "call-admission"), 0.0),
+}
+# No default was chosen by its results on these, so they show how well the defaults carry over.
+HELD_OUT = {"polling": (polling, 0.02), "battery": (battery, 0.001), "workshop": (workshop, 0.05)}
+
+
+def in_other_units(model: vp.Model, scale: float, shift: float) -> vp.Model:
+    rewards = scale * model.outcomes.reward + shift
+    return dataclasses.replace(model, outcomes=model.outcomes._replace(reward=rewards))
+
+
+def shortfalls(model: vp.Model, learner, seeds: int, steps: Sequence[int], **options) -> np.ndarray:
+    """Return the shortfall by the learner's own objective, for each (recorded step, seed)."""
+    record = vp.Record(steps, estimates=["policy"])
+    trace = vp.sweep(model, learner, seeds, max(steps), record=record, **options).trace
+    policies = trace["policy"].transpose("step", "seed", ...).values.astype(float)
+    penalty = learner.objective.penalty
+    best = vp.exact.solve(model, penalty).score
+    chance = vp.exact.evaluate(model, model.uniform_policy, penalty).score
+    return (best - vp.exact.evaluate(model, policies, penalty).score) / (best - chance)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("learner", choices=registry.names())
+    parser.add_argument("problems", nargs="*", help=f"any of {', '.join(PROBLEMS)}; all by default")
+    parser.add_argument("--held-out", action="store_true", help=f"run {', '.join(HELD_OUT)}")
+    parser.add_argument("--seeds", type=int, default=64)
+    parser.add_argument("--steps", type=int, nargs="+", default=[200_000, 1_000_000])
+    parser.add_argument("--scale", type=float, default=1.0, help="multiply every reward")
+    parser.add_argument("--shift", type=float, default=0.0, help="then add this to every reward")
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    problems = HELD_OUT if options.held_out else PROBLEMS
+    if isinstance(registry.lookup(options.learner)().objective, vp.Discounted):
+        parser.error(f"{options.learner} learns discounted rewards, and these problems have none")
+    if unknown := set(options.problems) - set(problems):
+        parser.error(f"unknown problem {min(unknown)!r}")
+
+    kind, steps = registry.lookup(options.learner), sorted(set(options.steps))
+    titles = [f"{what} at {k:,}" for k in steps for what in (f"Within {CLOSE:.0%}", "Median")]
+    print(f"| Problem | States x actions | Penalty | {' | '.join(titles)} | CPU seconds |")
+    print("|---" * (len(titles) + 4) + "|")
+    for name in options.problems or problems:
+        build, penalty = problems[name]
+        model = build()
+        # In an SMDP, a payment for each transition would make another problem.
+        model = in_other_units(model, options.scale, 0 if model.has_durations else options.shift)
+        takes_penalty = hasattr(kind, "penalty")
+        penalty = penalty / options.scale if takes_penalty else 0.0
+        learner, began = kind(penalty=penalty) if takes_penalty else kind(), time.process_time()
+        found = shortfalls(model, learner, options.seeds, steps, threads=options.threads)
+        cells = [f"{np.mean(each <= CLOSE):.0%} | {np.median(each):.3f}" for each in found]
+        print(
+            f"| {name} | {model.n_states:,} x {model.n_actions} | {penalty:g} | "
+            f"{' | '.join(cells)} | {time.process_time() - began:.0f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
