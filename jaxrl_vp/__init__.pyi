@@ -24,7 +24,11 @@ from jaxrl_vp.formats import read_model as read_model
 from jaxrl_vp.formats import write_model as write_model
 from jaxrl_vp.model import Model as Model
 from jaxrl_vp.objectives import Discounted as Discounted
+from jaxrl_vp.objectives import Downside as Downside
+from jaxrl_vp.objectives import MeanCVaR as MeanCVaR
 from jaxrl_vp.objectives import MeanVariance as MeanVariance
+from jaxrl_vp.objectives import Objective as Objective
+from jaxrl_vp.objectives import Utility as Utility
 from jaxrl_vp.protocols import Box as Box
 from jaxrl_vp.protocols import Discrete as Discrete
 from jaxrl_vp.protocols import Environment as Environment

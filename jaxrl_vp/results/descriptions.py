@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import Objective
 from jaxrl_vp.results.names import PACKAGE, class_named, name_of
 
 _DEEPEST = 12  # closures can refer to themselves
@@ -32,6 +33,22 @@ class Described:
     def name(self) -> str:
         module, _, name = self.description["type"].rpartition(":")
         return name.rpartition(".")[2] if module == PACKAGE else name
+
+
+class DescribedObjective(Described, Objective):
+    """Stands for a user's objective in a loaded result. It has a name, but no exact score."""
+
+    @property
+    def discount(self) -> float | None:  # type: ignore[override]
+        return self.description.get("fields", {}).get("discount")
+
+    def describe(self) -> str:
+        fields = self.description.get("fields", {})
+        settings = ", ".join(f"{name}={value}" for name, value in fields.items())
+        return self.name.rpartition(".")[2] + f"({settings})" * bool(settings)
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.description, sort_keys=True))
 
 
 def describe(node: Any, depth: int = 0) -> Any:
@@ -86,6 +103,12 @@ def rebuild(description: Any) -> Any:
         with contextlib.suppress(TypeError):
             return cls(**rebuild({"dict": description["fields"]}))
     return Described(description)
+
+
+def rebuild_objective(description: Any) -> Objective:
+    """Return the objective that was described or, if it is a user's, a stand-in for it."""
+    found = rebuild(description)
+    return found if isinstance(found, Objective) else DescribedObjective(description)
 
 
 def is_whole(node: Any) -> bool:

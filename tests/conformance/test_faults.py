@@ -93,7 +93,7 @@ LEARNER_FAULTS = {
     "a negative probability": reporting("policy", lambda allowed: -1.0 * allowed),
     r"'q' has shape \(3, 4\)": reporting("q", lambda allowed: 1.0 * allowed.T),
     "returned no arrays": {"estimates": lambda self, total, allowed: {}},
-    "unknown objective": {"objective": "average"},
+    "must extend vp.Objective": {"objective": "average"},
 }
 ENVIRONMENT_FAULTS = {
     "Python branches": showing(lambda key, a: vp.Timestep(a, 1.0 if a else 0.0)),

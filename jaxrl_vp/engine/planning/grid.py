@@ -8,11 +8,12 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxrl_vp.errors import InputError, unknown_name
+from jaxrl_vp.errors import InputError
 from jaxrl_vp.model import Model
-from jaxrl_vp.objectives import Discounted, Objective
+from jaxrl_vp.objectives import Objective
 from jaxrl_vp.pytrees import check_values, replace_at, wholes_first
 from jaxrl_vp.results import Point
 
@@ -59,7 +60,7 @@ def expand(problem: Any, learner: Any, grid: Grid | None) -> tuple[list[GridAxis
         if isinstance(own_problem, Model) and hasattr(own_learner, "check_allowed"):
             own_learner.check_allowed(own_problem.allowed_by_observation)
         objective = _objective(own_learner)
-        if isinstance(own_problem, Model) and not isinstance(objective, Discounted):
+        if isinstance(own_problem, Model) and objective.discount is None:
             own_problem = restarted(own_problem)
         points.append(Point(coords, own_problem, own_learner, objective))
     return axes, points
@@ -135,11 +136,27 @@ def _changed(problem: Any, learner: Any, key: str, value: Any) -> tuple[Any, Any
 
 
 def _objective(learner: Any) -> Objective:
+    """Return the learner's objective, checked, with plain floats so that it can be hashed."""
     objective = learner.objective
     if not isinstance(objective, Objective):
-        raise InputError(unknown_name("objective", objective, ["Discounted", "MeanVariance"]))
+        raise InputError(
+            f"a learner's objective must extend vp.Objective, as vp.MeanVariance() and "
+            f"vp.Discounted(0.9) do, but it is {objective!r}"
+        )
     objective.check()
-    return type(objective)(*map(float, dataclasses.astuple(objective)))
+    objective = jax.tree.map(_plain, objective)
+    try:
+        hash(objective)
+    except TypeError:
+        raise InputError(
+            f"the objective {objective!r} must be frozen, and hold numbers, text or tuples"
+        ) from None
+    return objective
+
+
+def _plain(leaf: Any) -> Any:
+    is_number = np.ndim(leaf) == 0 and np.asarray(leaf).dtype.kind in "iuf"
+    return float(leaf) if is_number else leaf
 
 
 def _check_is_learner(learner: Any) -> None:

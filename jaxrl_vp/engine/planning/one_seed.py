@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jaxrl_vp.errors import InputError
-from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.protocols import Box, Discrete, Environment, Learner, Spec, Timestep, Transition
 
 _UPDATE_STREAM = np.uint32(2**32 - 1)  # beyond every key that a learner would split off itself
@@ -64,8 +63,8 @@ def advance(
         step=step,
         key=update_key,
     )
-    if restarted is not None and isinstance(objective := learner.objective, Discounted):
-        transition = _without_restart(transition, restarted, objective.discount)
+    if restarted is not None and (discount := learner.objective.discount) is not None:
+        transition = _without_restart(transition, restarted, discount)
     allowed = carry.allowed
     if allowed is not None:
         allowed = allowed.at[after.observation].set(after.allowed)

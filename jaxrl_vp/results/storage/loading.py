@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.model import Model
-from jaxrl_vp.results.descriptions import describe, rebuild
+from jaxrl_vp.results.descriptions import describe, rebuild, rebuild_objective
 from jaxrl_vp.results.fingerprints import Fingerprint
 from jaxrl_vp.results.labelling import default_axes, labelled
 from jaxrl_vp.results.result import Point, Result, Shapes
@@ -48,7 +48,7 @@ def _points(descriptions: list[dict[str, Any]], models: dict[str, Model]) -> lis
             each["coords"],
             models.get(each["problem"].get("digest")) or rebuild(each["problem"]),
             rebuild(each["learner"]),
-            rebuild(each["objective"]),
+            rebuild_objective(each["objective"]),
         )
         for each in descriptions
     ]

@@ -1,0 +1,134 @@
+"""The two classes that an objective extends."""
+
+import dataclasses
+from typing import Any
+
+from jaxrl_vp.errors import ModelError
+
+
+class Objective:
+    """What a learner maximises. Extend it, under `vp.pytree`, to state one of your own.
+
+    A bare subclass is enough for `sweep`. With a `score`, `vp.exact.evaluate` and `compare` score
+    policies exactly, and `vp.exact.solve` enumerates or searches for the best. With a `solve`, they
+    use your solver instead.
+
+    Attributes:
+        discount: The factor for each transition, or None for a long-run objective.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> @vp.pytree
+        ... class Sharpe(vp.Objective):
+        ...     def score(self, rates):
+        ...         return rates.mean / rates.variance**0.5
+        >>> vp.exact.evaluate(vp.problems.load("gosavi-2"), [0, 1]).mean.round(3).item()
+        8.625
+    """
+
+    discount: float | None = None
+
+    def check(self) -> None:
+        """Raise `InputError` if a setting is out of range."""
+
+    def describe(self) -> str:
+        """Return a few words for headings and legends, such as "penalty 0.15"."""
+        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        settings = ", ".join(f"{each.name}={getattr(self, each.name)}" for each in fields)
+        return type(self).__name__ + f"({settings})" * bool(settings)
+
+    @property
+    def is_risk_neutral(self) -> bool:
+        """Whether the score is just the mean, or the discounted value."""
+        return False
+
+    def score(self, rates: Any) -> Any:
+        """Score policies exactly. Larger is better.
+
+        Args:
+            rates: The policies' `vp.exact.Evaluation`. Its amounts have the policies' leading axes.
+
+        Returns:
+            One number for each policy.
+
+        Raises:
+            ModelError: If the objective has no exact score, which is the default.
+        """
+        raise ModelError(f"{self.describe()} has no exact score: give its class a `score` method")
+
+    def solve(self, model: Any) -> Any:
+        """Find an optimal policy with a solver of your own.
+
+        Args:
+            model: A fully observed `vp.Model`.
+
+        Returns:
+            An action index for each state, or None to leave the search to `vp.exact.solve`.
+        """
+        return None
+
+
+class Utility(Objective):
+    """An objective that is the long-run rate of a utility of each reward, at the best level y.
+
+        score = max over y of E[utility(reward, y)] / E[duration]
+
+    At a fixed level this is an ordinary average-reward problem, which is what the solver and the
+    learners rely on. The level is the mean for `MeanVariance`, and the quantile for `MeanCVaR`.
+    The methods take NumPy arrays or traced JAX arrays, and broadcast.
+
+    A utility with no level, such as `Downside`, defines `utility` alone.
+
+    Attributes:
+        has_level: Whether `utility` depends on the level.
+    """
+
+    has_level = False
+
+    def utility(self, reward: Any, level: Any) -> Any:
+        """Return what a reward is worth.
+
+        Args:
+            reward: The reward of a transition.
+            level: The level y.
+
+        Returns:
+            The utility, in the units of the reward.
+        """
+        raise NotImplementedError
+
+    def level_error(self, reward: Any, level: Any) -> Any:
+        """Say which way one reward pulls the level. A learner moves the level along this.
+
+        Args:
+            reward: The reward of a transition.
+            level: The level y.
+
+        Returns:
+            A number whose mean over transitions is positive below the best level, and negative
+            above it.
+        """
+        return 0 * (reward - level)
+
+    def best_level(self, rewards: Any, weights: Any) -> Any:
+        """Find the level at which a distribution of rewards has the most utility.
+
+        Args:
+            rewards: The rewards that can occur, with shape (n,).
+            weights: How often each occurs, with shape (..., n). They need not sum to 1.
+
+        Returns:
+            The level, with shape (...).
+        """
+        return 0 * weights.sum(axis=-1)
+
+    def score(self, rates: Any) -> Any:
+        """Score policies by the rate of utility at their own best levels.
+
+        Args:
+            rates: The policies' `vp.exact.Evaluation`.
+
+        Returns:
+            One number for each policy.
+        """
+        return rates.utility(self)
