@@ -3,7 +3,7 @@
 from jaxrl_vp.policies.categorical import MLP, Categorical, Softmax
 from jaxrl_vp.policies.custom import Custom
 from jaxrl_vp.policies.defaults import has_memory, probabilities, resolve
-from jaxrl_vp.policies.exploration import Boltzmann, EpsilonGreedy, Exploration, Uniform
+from jaxrl_vp.policies.exploration import Boltzmann, Curious, EpsilonGreedy, Exploration, Uniform
 from jaxrl_vp.policies.gaussian import Gaussian
 from jaxrl_vp.policies.memory import Controller, Window, is_tabular
 from jaxrl_vp.policies.parameters import starting_params
@@ -14,6 +14,7 @@ __all__ = [
     "Boltzmann",
     "Categorical",
     "Controller",
+    "Curious",
     "Custom",
     "EpsilonGreedy",
     "Exploration",

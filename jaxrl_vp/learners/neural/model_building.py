@@ -7,7 +7,7 @@
 So no sample reaches the network of Q-values directly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
@@ -24,6 +24,7 @@ class State(NamedTuple):
     next_value: Fit  # the paper's Q with a tilde
     reward: Fit  # r with a tilde
     running: Running
+    exploration: Any
 
 
 @pytree
@@ -41,9 +42,8 @@ class NeuralModelBuildingQ(NeuralLearner):
         next_value, reward = (
             self.fitter(self.slow).start(each, spec) for each in jax.random.split(key)
         )
-        return State(
-            self.fitter(self.fast).start(key, spec), next_value, reward, Running.start(spec)
-        )
+        q = self.fitter(self.fast).start(key, spec)
+        return State(q, next_value, reward, Running.start(spec), self.first_memory(spec))
 
     def update(self, state: State, transition: Transition) -> State:
         fast, slow = self.fitter(self.fast), self.fitter(self.slow)
@@ -54,7 +54,7 @@ class NeuralModelBuildingQ(NeuralLearner):
         rho = self.value(state.next_value, *state.running.reference)
         running, seen = self.observed(state.running, transition, rho)
         best = self.best_next(state, transition, seen)
-        return State(
+        return state._replace(
             q=fast.toward(state.q, transition, self.target(reward, next_value, rho)),
             next_value=slow.toward(state.next_value, transition, best),
             reward=slow.toward(state.reward, transition, seen),

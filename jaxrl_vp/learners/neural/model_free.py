@@ -3,7 +3,7 @@
 Q(i, a) moves toward r + discount max over b of Q(j, b), or r + max over b of Q(j, b) - Q(i*, a*).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -17,6 +17,7 @@ from jaxrl_vp.schedules import StepSize
 class State(NamedTuple):
     q: Fit
     running: Running
+    exploration: Any
 
 
 @pytree
@@ -29,10 +30,12 @@ class NeuralQ(NeuralLearner):
         self.check_with(step_size=self.step_size)
 
     def init(self, key: Array, spec: Spec) -> State:
-        return State(self.fitter(self.step_size).start(key, spec), Running.start(spec))
+        q = self.fitter(self.step_size).start(key, spec)
+        return State(q, Running.start(spec), self.first_memory(spec))
 
     def update(self, state: State, transition: Transition) -> State:
         rho = self.value(state.q, *state.running.reference)
         running, reward = self.observed(state.running, transition, rho)
         target = self.target(reward, self.best_next(state, transition, reward), rho)
-        return State(self.fitter(self.step_size).toward(state.q, transition, target), running)
+        q = self.fitter(self.step_size).toward(state.q, transition, target)
+        return state._replace(q=q, running=running)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxrl_vp import tables
 from jaxrl_vp.errors import InputError, check_count
-from jaxrl_vp.learners.published.gosavi import MU, NU, ModelBuilder, State
+from jaxrl_vp.learners.published.gosavi import MU, NU, ModelBuilder, ModelBuilderState
 from jaxrl_vp.learners.tabular.three_tables import ThreeTables
 from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.exploration import Exploration, Uniform
@@ -49,7 +49,7 @@ class A2(ModelBuilder):
                 f"reference_action={allowed[state].argmax()}, or another reference_state"
             )
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> ModelBuilderState:
         (state, action), (states, actions) = self.reference, spec.table_shape
         if state >= states or action >= actions:
             raise InputError(
@@ -61,5 +61,5 @@ class A2(ModelBuilder):
     def target(self, model: ThreeTables, pair: tables.Index) -> Array:
         return model.reward[pair] + model.next_value[pair] - model.next_value[self.reference]
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: ModelBuilderState) -> dict[str, Array]:
         return {"mean": state.model.next_value[self.reference]}

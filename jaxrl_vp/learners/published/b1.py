@@ -30,7 +30,7 @@ from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.schedules import StepSize
 
 
-class Moments(NamedTuple):
+class RewardMoments(NamedTuple):
     """Of one transition."""
 
     reward: Array  # rho
@@ -38,10 +38,11 @@ class Moments(NamedTuple):
     duration: Array  # tau, which B-1 leaves at 1
 
 
-class State(NamedTuple):
+class B1State(NamedTuple):
     q: Array
-    moments: Moments
+    moments: RewardMoments
     visits: Array | None
+    exploration: Any
 
 
 @pytree
@@ -67,11 +68,13 @@ class B1(TwoTimescaleLearner):
     def duration(self, transition: Transition) -> Any:
         return 1.0
 
-    def init(self, key: Array, spec: Spec) -> State:
-        moments = Moments(jnp.zeros(()), jnp.zeros(()), jnp.asarray(self.first_duration(), float))
-        return State(tables.zeros(spec), moments, self.no_visits(spec))
+    def init(self, key: Array, spec: Spec) -> B1State:
+        moments = RewardMoments(
+            jnp.zeros(()), jnp.zeros(()), jnp.asarray(self.first_duration(), float)
+        )
+        return B1State(tables.zeros(spec), moments, self.no_visits(spec), self.first_memory(spec))
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: B1State, transition: Transition) -> B1State:
         i, a, j = transition.observation, transition.action, transition.next_observation
         r, t, k = transition.reward, self.duration(transition), transition.step
         visits, mu, nu = self.step_sizes(state.visits, transition)
@@ -83,10 +86,10 @@ class B1(TwoTimescaleLearner):
         q = tables.move_toward(state.q, (i, a), target, mu)
 
         rate = jnp.where(was_greedy, nu / (jnp.asarray(k, float) + 1), 0)  # step 5, collected
-        seen = Moments(r, r**2, t)
+        seen = RewardMoments(r, r**2, t)
         moments = jax.tree.map(lambda old, new: old + rate * (new - old), state.moments, seen)
-        return State(q, moments, visits)
+        return B1State(q, moments, visits, state.exploration)
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: B1State) -> dict[str, Array]:
         rho, sigma, tau = state.moments
         return scored_rates(rho, sigma - rho**2, tau, self.penalty)

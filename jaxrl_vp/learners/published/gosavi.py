@@ -1,6 +1,6 @@
 """What Gosavi's algorithms have in common: his step sizes, and the steps of A-1 and A-2."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -37,9 +37,10 @@ class TwoTimescaleLearner(ValueLearner):
         return visits, *schedules.TwoTimescale(self.fast, self.slow)(transition.step, visit)
 
 
-class State(NamedTuple):
+class ModelBuilderState(NamedTuple):
     model: ThreeTables
     visits: Array | None
+    exploration: Any
 
 
 class ModelBuilder(TwoTimescaleLearner):
@@ -48,14 +49,15 @@ class ModelBuilder(TwoTimescaleLearner):
     def target(self, model: ThreeTables, pair: tables.Index) -> Array:
         raise NotImplementedError
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> ModelBuilderState:
         zeros = tables.zeros(spec)
-        return State(ThreeTables(zeros, zeros, zeros), self.no_visits(spec))
+        model = ThreeTables(zeros, zeros, zeros)
+        return ModelBuilderState(model, self.no_visits(spec), self.first_memory(spec))
 
-    def action_values(self, state: State, observation: Array | slice) -> Array:
+    def action_values(self, state: ModelBuilderState, observation: Array | slice) -> Array:
         return state.model.q[observation]
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: ModelBuilderState, transition: Transition) -> ModelBuilderState:
         model, pair = state.model, (transition.observation, transition.action)
         visits, mu, nu = self.step_sizes(state.visits, transition)
         targets = ThreeTables(
@@ -63,4 +65,4 @@ class ModelBuilder(TwoTimescaleLearner):
             next_value=tables.best(model.q[transition.next_observation], transition.next_allowed),
             reward=transition.reward,
         )
-        return State(model.toward(pair, targets, mu, nu), visits)
+        return ModelBuilderState(model.toward(pair, targets, mu, nu), visits, state.exploration)

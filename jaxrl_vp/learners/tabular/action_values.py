@@ -8,11 +8,14 @@ from jax import Array
 from jaxrl_vp import tables
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.policies.exploration import Exploration
-from jaxrl_vp.protocols import Timestep
+from jaxrl_vp.protocols import Spec, Timestep
 
 
 class ValueLearner:
-    """A learner that explores by its Q-values and answers with their greedy policy."""
+    """A learner that explores by its Q-values and answers with their greedy policy.
+
+    Its state has the field `exploration`, which starts as `self.first_memory(spec)`.
+    """
 
     exploration: Exploration
 
@@ -24,13 +27,18 @@ class ValueLearner:
         """Return whichever of "mean", "variance" and "score" the learner estimates."""
         return {}
 
-    def act(self, key: Array, state: Any, timestep: Timestep) -> tuple[Any, Array]:
-        if not hasattr(type(self.exploration), "probabilities"):
+    def first_memory(self, spec: Spec) -> Any:
+        """Return the exploration rule's memory at the start."""
+        if isinstance(self.exploration, type) or not isinstance(self.exploration, Exploration):
             raise InputError(
                 f"exploration must be like Boltzmann(1.0), not a {type(self.exploration).__name__}"
             )
+        return self.exploration.init(spec)
+
+    def act(self, key: Array, state: Any, timestep: Timestep) -> tuple[Any, Array]:
         values = self.action_values(state, timestep.observation)
-        return state, self.exploration.choose(key, values, timestep)
+        memory, action = self.exploration.explore(key, state.exploration, values, timestep)
+        return state._replace(exploration=memory), action
 
     def estimates(self, state: Any, allowed: Array) -> dict[str, Array]:
         return greedy_estimates(self.action_values(state, slice(None)), allowed) | self.rates(state)

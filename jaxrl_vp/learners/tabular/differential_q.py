@@ -3,7 +3,7 @@
 gain <- gain + eta (the change in Q(i, a))
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -21,9 +21,10 @@ from jaxrl_vp.schedules import StepSize
 from jaxrl_vp.tables import Compensated
 
 
-class State(NamedTuple):
+class DifferentialQState(NamedTuple):
     values: RelativeValues
     gain: Compensated  # over a transition of the mean duration
+    exploration: Any
 
 
 @pytree
@@ -42,12 +43,16 @@ class DifferentialQ(RelativeValueLearner):
         check_step_sizes(step_size=self.step_size)
         check_number("gain_ratio", self.gain_ratio, above=0)
 
-    def init(self, key: Array, spec: Spec) -> State:
-        return State(RelativeValues.start(spec), Compensated.zeros())
+    def init(self, key: Array, spec: Spec) -> DifferentialQState:
+        return DifferentialQState(
+            RelativeValues.start(spec), Compensated.zeros(), self.first_memory(spec)
+        )
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: DifferentialQState, transition: Transition) -> DifferentialQState:
         values, change = state.values.step(transition, self.rates(state)["mean"], self.step_size)
-        return State(values, state.gain.add(self.gain_ratio * change))
+        return DifferentialQState(
+            values, state.gain.add(self.gain_ratio * change), state.exploration
+        )
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: DifferentialQState) -> dict[str, Array]:
         return {"mean": state.gain.value / state.values.mean_duration.value}

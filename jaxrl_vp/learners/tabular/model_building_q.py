@@ -9,7 +9,7 @@ parts, and a Q-value is reward - gain * time. No discount tells how slowly the c
 steps are large, and the answers are averages that take their noise out again.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -56,10 +56,11 @@ class Averages(NamedTuple):
         )
 
 
-class State(NamedTuple):
+class ModelBuildingQState(NamedTuple):
     model: ThreeTables
     visits: Array
     averages: Averages | None
+    exploration: Any
 
 
 @pytree
@@ -93,31 +94,34 @@ class ModelBuildingQ(ValueLearner):
         if self.stretch is not None:
             check_number("stretch", self.stretch, above=0)
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> ModelBuildingQState:
         zeros, averages = Compensated.zeros(*spec.table_shape), None
         if self.discount is None:
             zeros = Compensated.zeros(*spec.table_shape, 2)
             averages = Averages(
                 Reference.start(2), zeros, Compensated.zeros(2), jnp.full((), jnp.inf)
             )
-        return State(ThreeTables(zeros, zeros, zeros), tables.zeros(spec, dtype="int32"), averages)
+        model, visits = ThreeTables(zeros, zeros, zeros), tables.zeros(spec, dtype="int32")
+        return ModelBuildingQState(model, visits, averages, self.first_memory(spec))
 
-    def action_values(self, state: State, observation: Array | slice) -> Array:
+    def action_values(self, state: ModelBuildingQState, observation: Array | slice) -> Array:
         if state.averages is None:
             return state.model.q.value[observation]
         reward, time = jnp.unstack(state.averages.q.value[observation], axis=-1)
         return reward - state.averages.gain * time
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: ModelBuildingQState, transition: Transition) -> ModelBuildingQState:
         if self.discount is not None:
             return self._discounted_update(state, transition, self.discount)
         assert state.averages is not None
         return self._average_update(state, transition, state.averages)
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: ModelBuildingQState) -> dict[str, Array]:
         return {} if state.averages is None else {"mean": state.averages.gain}
 
-    def _discounted_update(self, state: State, transition: Transition, discount: float) -> State:
+    def _discounted_update(
+        self, state: ModelBuildingQState, transition: Transition, discount: float
+    ) -> ModelBuildingQState:
         """A-1."""
         pair, j = (transition.observation, transition.action), transition.next_observation
         q, next_value, reward = (table.value for table in state.model)
@@ -128,9 +132,11 @@ class ModelBuildingQ(ValueLearner):
             reward=transition.reward,
         )
         model = self._moved(state.model, targets, transition, visit, 2 / (1 - discount))
-        return State(model, visits, None)
+        return state._replace(model=model, visits=visits)
 
-    def _average_update(self, state: State, transition: Transition, averages: Averages) -> State:
+    def _average_update(
+        self, state: ModelBuildingQState, transition: Transition, averages: Averages
+    ) -> ModelBuildingQState:
         """A-2, on entries of (reward, time)."""
         pair, j = (transition.observation, transition.action), transition.next_observation
         q, next_value, reward = (table.value for table in state.model)
@@ -143,7 +149,8 @@ class ModelBuildingQ(ValueLearner):
             reward=jnp.stack([transition.reward, transition.duration]),
         )
         model = self._moved(state.model, targets, transition, visit, _AVERAGE_STRETCH)
-        return State(model, visits, averages.after(transition, reference, q[pair], visit))
+        averages = averages.after(transition, reference, q[pair], visit)
+        return state._replace(model=model, visits=visits, averages=averages)
 
     def _moved(
         self,

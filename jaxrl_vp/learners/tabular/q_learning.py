@@ -3,7 +3,7 @@
 Q(i, a) <- Q(i, a) + alpha [r + discount max over b of Q(j, b) - Q(i, a)]
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -19,9 +19,10 @@ from jaxrl_vp.schedules import Adaptive, StepSize
 from jaxrl_vp.tables import Compensated
 
 
-class State(NamedTuple):
+class QLearningState(NamedTuple):
     q: Compensated
     visits: Array
+    exploration: Any
 
 
 @pytree
@@ -48,17 +49,18 @@ class QLearning(ValueLearner):
         if self.stretch is not None:
             check_number("stretch", self.stretch, above=0)
 
-    def init(self, key: Array, spec: Spec) -> State:
-        return State(Compensated.zeros(*spec.table_shape), tables.zeros(spec, dtype="int32"))
+    def init(self, key: Array, spec: Spec) -> QLearningState:
+        q, visits = Compensated.zeros(*spec.table_shape), tables.zeros(spec, dtype="int32")
+        return QLearningState(q, visits, self.first_memory(spec))
 
-    def action_values(self, state: State, observation: Array | slice) -> Array:
+    def action_values(self, state: QLearningState, observation: Array | slice) -> Array:
         return state.q.value[observation]
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: QLearningState, transition: Transition) -> QLearningState:
         pair = transition.observation, transition.action
         visits, visit = tables.count(state.visits, pair)
         horizon = 2 / (1 - self.discount)
         alpha = stretched_rate(self.step_size, transition.step, visit, self.stretch, horizon)
         best = tables.best(state.q.value[transition.next_observation], transition.next_allowed)
         target = transition.reward + self.discount * best
-        return State(state.q.toward_at(pair, target, alpha), visits)
+        return QLearningState(state.q.toward_at(pair, target, alpha), visits, state.exploration)

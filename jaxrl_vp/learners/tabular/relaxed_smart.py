@@ -9,7 +9,7 @@ After a greedy action, r and t are added to their totals and
 The totals weigh states as the exploring policy visits them, so exploration has to die away.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -26,12 +26,13 @@ from jaxrl_vp.schedules import Polynomial, StepSize
 from jaxrl_vp.tables import Compensated
 
 
-class State(NamedTuple):
+class RelaxedSMARTState(NamedTuple):
     q: Compensated
     visits: Array
     gain: Compensated  # rho
     total_reward: Compensated
     total_time: Compensated
+    exploration: Any
 
 
 @pytree
@@ -49,14 +50,15 @@ class RelaxedSMART(ValueLearner):
     def check(self) -> None:
         check_step_sizes(fast=self.fast, slow=self.slow)
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> RelaxedSMARTState:
         q, zero = Compensated.zeros(*spec.table_shape), Compensated.zeros()
-        return State(q, tables.zeros(spec, dtype="int32"), zero, zero, zero)
+        visits = tables.zeros(spec, dtype="int32")
+        return RelaxedSMARTState(q, visits, zero, zero, zero, self.first_memory(spec))
 
-    def action_values(self, state: State, observation: Array | slice) -> Array:
+    def action_values(self, state: RelaxedSMARTState, observation: Array | slice) -> Array:
         return state.q.value[observation]
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: RelaxedSMARTState, transition: Transition) -> RelaxedSMARTState:
         i, a, j = transition.observation, transition.action, transition.next_observation
         r, t, q = transition.reward, transition.duration, state.q.value
         visits, visit = tables.count(state.visits, (i, a))
@@ -67,7 +69,8 @@ class RelaxedSMART(ValueLearner):
         share = was_greedy.astype(float)
         reward, time = state.total_reward.add(share * r), state.total_time.add(share * t)
         gain = state.gain.toward(reward.value / time.value, jnp.where(was_greedy, beta, 0))
-        return State(state.q.toward_at((i, a), target, alpha), visits, gain, reward, time)
+        moved = state.q.toward_at((i, a), target, alpha)
+        return RelaxedSMARTState(moved, visits, gain, reward, time, state.exploration)
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: RelaxedSMARTState) -> dict[str, Array]:
         return {"mean": state.gain.value}

@@ -1,6 +1,6 @@
 """The RVI Q-learning of Abounadi, Bertsekas and Borkar: the gain is a reference state's value."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -17,9 +17,10 @@ from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.schedules import StepSize
 
 
-class State(NamedTuple):
+class RVIQState(NamedTuple):
     values: RelativeValues
     reference: Reference
+    exploration: Any
 
 
 @pytree
@@ -32,13 +33,14 @@ class RVIQ(RelativeValueLearner):
     def check(self) -> None:
         check_step_sizes(step_size=self.step_size)
 
-    def init(self, key: Array, spec: Spec) -> State:
-        return State(RelativeValues.start(spec), Reference.start())
+    def init(self, key: Array, spec: Spec) -> RVIQState:
+        return RVIQState(RelativeValues.start(spec), Reference.start(), self.first_memory(spec))
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: RVIQState, transition: Transition) -> RVIQState:
         values, _ = state.values.step(transition, self.rates(state)["mean"], self.step_size)
         j, best = transition.next_observation, values.best_after(transition)
-        return State(values, state.reference.on_arrival(j, values.visits[j], best))
+        reference = state.reference.on_arrival(j, values.visits[j], best)
+        return RVIQState(values, reference, state.exploration)
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: RVIQState) -> dict[str, Array]:
         return {"mean": state.reference.value / state.values.mean_duration.value}

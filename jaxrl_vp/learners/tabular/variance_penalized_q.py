@@ -13,7 +13,7 @@ G is the value of a reference state. It tends to the features' means under the g
 gives that policy's mean, variance and duration while another policy explores.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -38,7 +38,7 @@ from jaxrl_vp.tables import Compensated
 BLOCK = 64  # transitions between slow steps. The first block only finds the centre.
 
 
-class State(NamedTuple):
+class VariancePenalizedQState(NamedTuple):
     first_block: Array  # each transition's reward, and its duration if the task has any
     visits: Array
     features: Compensated  # (observation, action, feature): their running means
@@ -46,6 +46,7 @@ class State(NamedTuple):
     q: Compensated  # (observation, action, lane)
     reference_value: Array  # (feature, lane): G
     lanes: Lanes
+    exploration: Any
 
     @property
     def experience(self) -> Experience:
@@ -79,10 +80,10 @@ class VariancePenalizedQ(ValueLearner):
         check_step_sizes(fast=self.fast, slow=self.slow)
         check_count("lanes", self.lanes, at_most=1024)
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> VariancePenalizedQState:
         lanes = Lanes.start(int(self.lanes), spec.has_durations)
         features, count = lanes.feature_means.value.shape
-        return State(
+        return VariancePenalizedQState(
             first_block=jnp.zeros((BLOCK, len(lanes.centre))),
             visits=tables.zeros(spec, dtype="int32"),
             features=Compensated.zeros(*spec.table_shape, features),
@@ -90,9 +91,12 @@ class VariancePenalizedQ(ValueLearner):
             q=Compensated.zeros(*spec.table_shape, count),
             reference_value=jnp.zeros((features, count)),
             lanes=lanes,
+            exploration=self.first_memory(spec),
         )
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(
+        self, state: VariancePenalizedQState, transition: Transition
+    ) -> VariancePenalizedQState:
         step, sample = transition.step, jnp.stack(state.lanes.sample(transition))
         first_block = tables.write(state.first_block, jnp.minimum(step, BLOCK) - 1, sample)
         state = self._fast_step(state._replace(first_block=first_block), transition)
@@ -101,7 +105,9 @@ class VariancePenalizedQ(ValueLearner):
         )
         return state._replace(lanes=lanes)
 
-    def _fast_step(self, state: State, transition: Transition) -> State:
+    def _fast_step(
+        self, state: VariancePenalizedQState, transition: Transition
+    ) -> VariancePenalizedQState:
         pair, lanes = (transition.observation, transition.action), state.lanes
         is_learning = transition.step > BLOCK  # until then, every table stays 0
         visit = state.visits[pair] + 1
@@ -124,27 +130,27 @@ class VariancePenalizedQ(ValueLearner):
             reference_value=reference_value,
         )
 
-    def _slow_step(self, state: State, step: Array) -> Lanes:
+    def _slow_step(self, state: VariancePenalizedQState, step: Array) -> Lanes:
         def move() -> Lanes:
             rate = schedules.rate(self.slow, step, visits=step // BLOCK - 1)
             return state.lanes.step(state.reference_value, rate, state.experience, self.penalty)
 
         return lax.cond(step == BLOCK, lambda: state.lanes.centred_on(state.first_block), move)
 
-    def action_values(self, state: State, observation: Array | slice) -> Array:
+    def action_values(self, state: VariancePenalizedQState, observation: Array | slice) -> Array:
         return state.q.value[observation, :, state.lanes.leader]
 
-    def estimates(self, state: State, allowed: Array) -> dict[str, Array]:
+    def estimates(self, state: VariancePenalizedQState, allowed: Array) -> dict[str, Array]:
         q = self.action_values(state, slice(None))
         return greedy_estimates(q, allowed, tried=state.visits > 0) | self.rates(state)
 
-    def rates(self, state: State) -> dict[str, Array]:
+    def rates(self, state: VariancePenalizedQState) -> dict[str, Array]:
         lanes = state.lanes
         mean, variance, duration = (each[lanes.leader] for each in lanes.moments(state.experience))
         return scored_rates(lanes.centre[0] + mean, variance, duration, self.penalty)
 
 
-def _greedy_value(state: State, observation: Array, allowed: Array) -> Array:
+def _greedy_value(state: VariancePenalizedQState, observation: Array, allowed: Array) -> Array:
     """U at each lane's best action. It is G until all are tried, as the first may be an outlier."""
     greedy = greedy_action(state.q.value[observation], allowed[:, None], axis=0)
     actions = jnp.arange(len(allowed), dtype=jnp.int32)
