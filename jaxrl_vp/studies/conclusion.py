@@ -8,30 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from jaxrl_vp.analysis import Plot, Section, Table, write_page
+from jaxrl_vp.analysis import Plot, Section, Table, plots, write_page
 from jaxrl_vp.errors import InputError, unknown_name
-from jaxrl_vp.studies.registry import entry
+from jaxrl_vp.studies.registry import study_named
 from jaxrl_vp.support.documents import as_html, to_html, to_text
 
 _VERDICTS = {True: "held", False: "did not hold", None: "undecided"}
-_OPENINGS = {
-    True: "It held that",
-    False: "It did not hold that",
-    None: "This run cannot tell whether",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conclusion:
-    """A claim, held against the numbers of one run.
+    """What one run of a study says about a claim. Print it to read its tables and verdict.
 
     Attributes:
-        name: The study's.
-        claim: A clause that follows "It held that".
-        criterion: A clause that follows "The claim holds if".
-        held: None if the run cannot tell, as with too few seeds.
+        name: The name of the study.
+        claim: The claim, as a clause that follows "It held that".
+        criterion: How it was tested, as a clause that follows "The claim holds if".
+        held: Whether the claim held, or None if the run cannot tell, as with too few seeds.
         evidence: The numbers that decided it, as a clause.
-        parts: Sentences, tables and plots.
+        parts: The study's sentences, tables and plots, in order.
     """
 
     name: str
@@ -43,30 +38,43 @@ class Conclusion:
 
     @property
     def title(self) -> str:
-        return entry(self.name).summary
+        """The title of the study."""
+        return study_named(self.name).summary
 
     @property
     def sentence(self) -> str:
-        return f"{_OPENINGS[self.held]} {self.claim}: {self.evidence}."
+        """The verdict, with the numbers that decided it."""
+        opening = f"It {_VERDICTS[self.held]} that"
+        opening = "This run cannot tell whether" if self.held is None else opening
+        return f"{opening} {self.claim}: {self.evidence}."
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
+        """The data frame of each table, by name."""
         return {part.name: part.frame for part in self.parts if isinstance(part, Table)}
 
     @property
     def plots(self) -> dict[str, Plot]:
+        """The figures, by name."""
         return {part.name: part for part in self.parts if isinstance(part, Plot)}
 
     def plot(self, name: str, ax: Any = None) -> Any:
-        """Draw one of `plots` on Matplotlib axes, or on a new figure. Return the axes."""
-        from jaxrl_vp.analysis.plots import axes
+        """Draw one of the figures.
 
+        Args:
+            name: A key of `plots`.
+            ax: The Matplotlib axes to draw on. By default, those of a new figure.
+
+        Returns:
+            The axes.
+        """
         if name not in self.plots:
             raise InputError(unknown_name("plot", name, self.plots))
-        self.plots[name].draw(ax := axes(ax))
+        self.plots[name].draw(ax := plots.axes(ax))
         return ax
 
     def section(self) -> Section:
+        """Return the conclusion as a section of a page, for `analysis.write_page`."""
         return Section(self.title, [self.sentence, self._criterion(), *self.parts])
 
     def __repr__(self) -> str:
@@ -84,7 +92,15 @@ class Conclusion:
 
 
 def write_conclusions(conclusions: Iterable[Conclusion], folder: str | os.PathLike[str]) -> Path:
-    """Write report.html, with its figures and tables beside it. Return the page's path."""
+    """Write one web page, which opens with a table of the verdicts.
+
+    Args:
+        conclusions: What one or more studies returned.
+        folder: Where to write report.html, with its figures and tables as files beside it.
+
+    Returns:
+        The path of the page.
+    """
     conclusions = list(conclusions)
     if not conclusions or not all(isinstance(each, Conclusion) for each in conclusions):
         raise InputError("write_conclusions takes a list of one or more conclusions of studies")

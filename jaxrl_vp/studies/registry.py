@@ -1,15 +1,20 @@
 """The studies by name."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from jaxrl_vp.errors import InputError, unknown_name
 
-if TYPE_CHECKING:
-    from jaxrl_vp.studies.conclusion import Conclusion
 
+class Study(NamedTuple):
+    """The description of a study.
 
-class Entry(NamedTuple):
+    Attributes:
+        name: What `run` and `jaxrl-vp reproduce` call it.
+        folder: The subpackage of `studies` that defines it.
+        summary: Its title.
+        by_default: Whether `jaxrl-vp reproduce` runs it when no study is named.
+    """
+
     name: str
     folder: str
     summary: str
@@ -17,55 +22,33 @@ class Entry(NamedTuple):
 
     @property
     def function(self) -> str:
-        """Its name in `studies`."""
+        """The name of its function in `studies`."""
         return self.name.replace("-", "_")
 
-    @property
-    def module(self) -> str:
-        """Where it is defined, below `studies`."""
-        return f"{self.folder}.{self.function}"
 
-
-STUDIES = (
-    Entry("q-values", "value_learning", "Gosavi's Table 1: printed, exact and learned Q-values"),
-    Entry("q-paths", "value_learning", "A-1 and A-2 against their mean ODE"),
-    Entry("policy-scores", "value_learning", "Gosavi's Table 2, and the misprint in Example II"),
-    Entry("risk-learners", "value_learning", "B-1 and B-2 as printed, beside VariancePenalizedQ"),
-    Entry("false-solutions", "value_learning", "False solutions of Gosavi's equation (3)"),
-    Entry("td-counterexample", "policy_gradient", "The TD(1) counter-example, beside OLPOMDP"),
-    Entry(
-        "bias-variance",
-        "policy_gradient",
-        "Bias and variance of the gradient estimate against beta",
-    ),
-    Entry(
-        "wrong-direction", "policy_gradient", "The direction of the gradient estimate against beta"
-    ),
-    Entry(
-        "parameter-paths", "policy_gradient", "OLPOMDP's parameters against the ODE of Theorem 6"
-    ),
-    Entry(
-        "neural-networks",
-        "value_learning",
-        "Does model building steady a network?",
-        by_default=False,
-    ),
+_VALUES, _GRADIENTS = "value_learning", "policy_gradient"
+_STUDIES = (
+    Study("q-values", _VALUES, "Gosavi's Table 1: printed, exact and learned Q-values"),
+    Study("q-paths", _VALUES, "A-1 and A-2 against their mean ODE"),
+    Study("policy-scores", _VALUES, "Gosavi's Table 2, and the misprint in Example II"),
+    Study("risk-learners", _VALUES, "B-1 and B-2 as printed, beside VariancePenalizedQ"),
+    Study("false-solutions", _VALUES, "Suboptimal solutions of Gosavi's equation (3)"),
+    Study("td-counterexample", _GRADIENTS, "The TD(1) counter-example, beside OLPOMDP"),
+    Study("bias-variance", _GRADIENTS, "Bias and variance of the gradient estimate against beta"),
+    Study("wrong-direction", _GRADIENTS, "The direction of the gradient estimate against beta"),
+    Study("parameter-paths", _GRADIENTS, "OLPOMDP's parameters against the ODE of Theorem 6"),
+    Study("neural-networks", _VALUES, "Does model building stabilise a network?", by_default=False),
 )
 
 
-def catalogue() -> list[Entry]:
-    """Describe every study, without importing any."""
-    return list(STUDIES)
+def catalogue() -> list[Study]:
+    """Return the description of every study."""
+    return list(_STUDIES)
 
 
-def entry(name: str) -> Entry:
-    known = {each.name: each for each in STUDIES}
+def study_named(name: str) -> Study:
+    """Look up a study, and suggest the nearest name if there is none."""
+    known = {each.name: each for each in _STUDIES}
     if name not in known:
         raise InputError(unknown_name("study", name, known))
     return known[name]
-
-
-def run(name: str, /, **arguments: Any) -> "Conclusion":
-    """Run a study: the paper's case, unless `arguments` to its function say otherwise."""
-    study = entry(name)
-    return getattr(import_module(f"{__package__}.{study.module}"), study.function)(**arguments)

@@ -9,19 +9,22 @@ from jaxrl_vp.exact.arguments import check_fully_observed
 from jaxrl_vp.learners import published
 from jaxrl_vp.model import Model
 
+AMOUNTS = "mean", "variance", "score"
+BAND = "the mean over seeds, with a band that contains 90% of them."
+
 
 def model_or(model: Model | None, papers: str) -> Model:
+    """The user's model, or else the problem named `papers`."""
     if model is None:
         return problems.load(papers)
     if not isinstance(model, Model):
-        raise InputError(
-            f"a study needs a finite Model, from `problems.load`, `read_model` or `Model."
-            f"from_arrays`, not a {type(model).__name__}"
-        )
+        sources = "from `problems.load`, `read_model` or `Model.from_arrays`"
+        raise InputError(f"a study needs a finite Model, {sources}, not a {type(model).__name__}")
     return model
 
 
 def without_durations(model: Model, algorithms: str) -> Model:
+    """Refuse a semi-Markov model on behalf of algorithms that ignore time."""
     if model.has_durations:
         raise InputError(f"model {model.name!r} has durations, which {algorithms} cannot see")
     return model
@@ -32,10 +35,8 @@ def printed_learners(model: Model, discount: float) -> dict[str, Any]:
     check_fully_observed(without_durations(model, "A-1 and A-2"))
     state = int(exact.evaluate(model, model.uniform_policy).time_share.argmax())
     action = int(model.allowed[state].argmax())
-    return {
-        "A-1": published.A1(discount),
-        "A-2": published.A2(reference_state=state, reference_action=action),
-    }
+    average = published.A2(reference_state=state, reference_action=action)
+    return {"A-1": published.A1(discount), "A-2": average}
 
 
 def policy_or_papers(model: Model | None, policy: Any) -> Any:

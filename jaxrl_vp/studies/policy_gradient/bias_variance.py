@@ -37,15 +37,24 @@ def bias_variance(
     steps: int = 20_000,
     tolerance: float = 0.2,
 ) -> Conclusion:
-    """Measure GPOMDP's bias and variance against beta, by default on `three-state`.
+    """Test how the bias and variance of the gradient estimate depend on the trace decay, beta.
 
-    Both laws are about beta near 1 and long runs. So the exponents of 1 - beta are taken between
-    the two largest trace decays, and that of T over the last decade of steps.
+    Bartlett and Baxter's Theorem 5 has the bias fall as 1 - beta, and they say that the variance
+    after T steps grows as 1 / (T (1 - beta)^2). Both laws are about beta near 1 and long runs. So
+    the exponents of 1 - beta are measured between the two largest trace decays, and that of T over
+    the last decade of steps.
 
     Args:
+        model: A finite model. By default `three-state`.
         policy: By default a softmax, of the features on `three-state` and tabular elsewhere.
         params: Where the gradient is taken. On your own model, by default the policy's start.
-        tolerance: How far an exponent may lie from the paper's.
+        trace_decays: Two or more values of beta.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        tolerance: How far a measured exponent may lie from the paper's.
+
+    Returns:
+        The conclusion, with the table "bias-variance".
     """
     check_number("tolerance", tolerance, above=0)
     if model is None and policy is None and params is None:
@@ -68,7 +77,7 @@ def bias_variance(
             f"peaks at {bias.ratio.max():.2g}"
         )
     else:
-        is_bounded, said_of_bias = None, "Theorem 5 says nothing of a chain that never mixes"
+        is_bounded, said_of_bias = None, "Theorem 5 does not apply to a chain that never mixes"
 
     size = np.linalg.norm(found.true)
     errors = found.values[:, -1] - found.true[:, None]
@@ -84,10 +93,12 @@ def bias_variance(
     )
     caption = (
         f"GPOMDP on {model.name}, with {seeds:,} seeds of T = {steps:,} steps. The mixing time "
-        f"tau is {bias.mixing_time:g}. Bias, deviation and error are shares of the gradient's "
+        f"tau is {bias.mixing_time:g}. Bias, deviation and error are relative to the gradient's "
         "norm. The ratio is the left side of Theorem 5 over tau (1 - beta), and the law is "
         "1 / (T (1 - beta)^2)."
     )
+    of_trade = f"The best beta balances bias against variance, here after {steps:,} steps."
+    of_law = "Where the law holds, the lines are flat in T and converge as beta nears 1."
     return Conclusion(
         "bias-variance",
         claim="the bias falls as 1 - beta, and the variance grows as 1 / (T (1 - beta)^2)",
@@ -103,16 +114,8 @@ def bias_variance(
         ),
         parts=[
             Table("bias-variance", frame, caption, dict.fromkeys(frame.columns[1:], ".3g")),
-            Plot(
-                "bias and deviation",
-                partial(_draw_trade, frame),
-                f"The best beta balances the two, here after {steps:,} steps.",
-            ),
-            Plot(
-                "variance law",
-                partial(_draw_law, found.decays, found.steps, over_law),
-                "Where the law holds, the lines are level in T, and they gather as beta nears 1.",
-            ),
+            Plot("bias and deviation", partial(_draw_trade, frame), of_trade),
+            Plot("variance law", partial(_draw_law, found.decays, found.steps, over_law), of_law),
         ],
     )
 
@@ -125,16 +128,14 @@ def _exponent(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def _draw_trade(frame: pd.DataFrame, ax: Axes) -> None:
-    horizon, (of_bias, of_deviation) = 1 / (1 - frame["beta"]), canvas.colours(2)
-    ax.plot(horizon, frame["exact bias"], "o-", color=of_bias, label="exact bias")
-    ax.plot(
-        horizon, frame["standard deviation"], "s-", color=of_deviation, label="standard deviation"
-    )
+    horizon = 1 / (1 - frame["beta"])
+    for name, mark, colour in zip(frame.columns[1:3], "os", canvas.colours(2), strict=True):
+        ax.plot(horizon, frame[name], f"{mark}-", color=colour, label=name)
     ax.plot(horizon, frame["RMS error"], color="black", label="RMS error", **canvas.EXACT)
     canvas.log_scale(ax, "x")
     canvas.log_scale(ax, "y")
     ax.set_xticks(horizon, [f"{each:g}" for each in frame["beta"]])
-    ax.set(xlabel="beta, spaced by log 1 / (1 - beta)", ylabel="share of the gradient's norm")
+    ax.set(xlabel="beta, spaced by log 1 / (1 - beta)", ylabel="relative to the gradient's norm")
     canvas.legend(ax)
 
 

@@ -17,6 +17,8 @@ from jaxrl_vp.model import Model
 
 
 class Estimates(NamedTuple):
+    """Each seed's estimates of the gradient, and the true one."""
+
     params: Any  # where they were taken
     decays: np.ndarray  # rising
     steps: np.ndarray
@@ -28,6 +30,7 @@ class Estimates(NamedTuple):
 def estimate(
     model: Model, policy: Any, params: Any, trace_decays: ArrayLike, seeds: int, steps: int
 ) -> Estimates:
+    """Run GPOMDP at each trace decay, on the same streams."""
     decays = np.unique([checked_decay(each) for each in np.ravel(trace_decays).tolist()])
     if len(decays) < 2:
         raise InputError(f"trace_decays needs two or more different values, not {decays}")

@@ -18,7 +18,7 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.schedules import Polynomial
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of
-from jaxrl_vp.studies.subjects import model_or, policy_or_papers
+from jaxrl_vp.studies.subjects import BAND, model_or, policy_or_papers
 from jaxrl_vp.support.documents import percent
 
 _PAPERS_STARTS = {"A": (1, 1), "B": (2, -2), "C": (-3, 1), "D": (-3, -3)}  # action 1's weights
@@ -39,14 +39,26 @@ def parameter_paths(
     steps: int = 100_000,
     tolerance: float = 0.02,
 ) -> Conclusion:
-    """Hold `published.OLPOMDP` against its ODE, by default on `three-state` from four starts.
+    """Test Bartlett and Baxter's Theorem 6: that OLPOMDP follows an ODE to a stable equilibrium.
+
+    The mean parameters of `published.OLPOMDP` are compared with the solution of
+
+        d params / dt = beta-gradient - weight_decay * params
 
     Args:
+        model: A finite model. By default `three-state`, from four starts.
         policy: By default a softmax, of the features on `three-state` and tabular elsewhere.
-        starts: Params by label. On your own model, by default the policy's own start.
-        step_size: The first. It falls as 1 / t, to an eleventh of that at the end. The default
-            suits rewards of about 1.
-        tolerance: The largest gap that passes, as a share of the path's largest norm.
+        starts: Initial parameters by label. On your own model, by default the policy's own.
+        trace_decay: The paper's beta.
+        weight_decay: The paper's lambda, which must be positive.
+        step_size: The first step size. It falls as 1 / t, to an eleventh of that at the end. The
+            default suits rewards of about 1.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        tolerance: The largest gap that passes, as a fraction of the path's largest norm.
+
+    Returns:
+        The conclusion, with the table "parameter-paths".
     """
     check_number("weight_decay", weight_decay, above=0)
     check_number("step_size", step_size, above=0)
@@ -67,24 +79,19 @@ def parameter_paths(
 
     first = next(iter(starts))
     points, coarse = run(starts, 1), run({first: starts[first]}, _COARSER)
-    rows, decisions = zip(
-        *(_assess(model, each, tolerance) for each in points + coarse), strict=True
-    )
+    assessed = [_assess(model, each, tolerance) for each in points + coarse]
+    rows, decisions = zip(*assessed, strict=True)
     frame = pd.DataFrame(rows, columns=_COLUMNS)
     caption = (
         f"{model.name} at beta {trace_decay:g} and weight decay {weight_decay:g}, with {seeds:,} "
         "seeds from each start. The gap is the largest distance of their mean from the ODE's path. "
-        f"The ODE then takes the last parameters of up to {_FOLLOWED} seeds to rest: offset and "
-        "spread are their mean and RMS distance from there. All three are shares of the path's "
+        f"For up to {_FOLLOWED} seeds, offset and spread are the mean and RMS distance of the last "
+        "parameters from the equilibrium that they lead to. All three are relative to the path's "
         f"largest norm. The last row covers the same time in steps {_COARSER} times as large."
     )
     parts: list[Any] = [
         Table("parameter-paths", frame, caption, dict.fromkeys(_COLUMNS[3:], percent)),
-        Plot(
-            "parameter paths",
-            partial(plots.paths, points[0]),
-            f"From start {first}: the seeds' mean, with a band that holds 90% of them.",
-        ),
+        Plot("parameter paths", partial(plots.paths, points[0]), f"From start {first}: {BAND}"),
     ]
     if plots.flows.sharing_a_field(points):
         caption = (
@@ -102,7 +109,7 @@ def parameter_paths(
         ),
         held=all_of(decisions[:-1]),
         evidence=(
-            f"the seeds' mean strays up to {percent(judged['gap'].max())} from the path, and ends "
+            f"the seeds' mean is up to {percent(judged['gap'].max())} from the path, and ends "
             f"at most {percent(judged['end offset'].max())} from equilibria, of which "
             f"{percent(judged['stable ends'].mean())} are stable"
         ),
@@ -121,7 +128,7 @@ def _assess(model: Model, point: Findings, tolerance: float) -> tuple[tuple[Any,
         model, params.policy, params.tree(ends), learner.trace_decay, learner.weight_decay
     )
     if not (settled := found.index >= 0).any():
-        raise InputError("the ODE does not come to rest: give a larger weight_decay")
+        raise InputError("the ODE reaches no equilibrium: give a larger weight_decay")
     stable = np.count_nonzero(found.stable[found.index[settled]]) / len(ends)
     size = np.linalg.norm(path.quantity.exact, axis=1).max() or 1.0
     rests = params.rows(found.params)[found.index[settled]]

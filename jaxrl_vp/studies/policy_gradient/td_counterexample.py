@@ -1,4 +1,4 @@
-"""Bartlett and Baxter's section 2: TD(1) watches the best policy, and comes to prefer a worse."""
+"""Bartlett and Baxter's section 2: TD(1) evaluates the best policy, and prefers a worse one."""
 
 from functools import partial
 from typing import Any
@@ -33,15 +33,23 @@ def td_counterexample(
     steps: int = 100_000,
     tolerance: float = 0.01,
 ) -> Conclusion:
-    """Give TD(1) and OLPOMDP the same features, by default on `two-state`.
+    """Test whether TD(1) prefers a worse policy than OLPOMDP finds with the same features.
 
-    TD(1) watches the policy with the best mean reward.
+    This is the example in section 2 of Bartlett and Baxter. TD(1) evaluates the optimal policy with
+    linear features, and the policy that is greedy for its limit is then scored exactly.
 
     Args:
-        features: (S, K). By default the paper's, or on a model of your own one for each state.
+        model: A finite model with no durations. By default `two-state`.
+        features: Shaped (state, feature). By default the paper's, or one-hot on your own model.
+        discount: The discount of TD(1).
         own_reward: As in `LinearTD`. By default true for the paper's model only, since it suits
             rewards that depend on the state of arrival alone.
-        tolerance: The largest error of TD's weights that passes, as a share of the largest.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        tolerance: The largest error of TD's weights that passes, as a fraction of the largest.
+
+    Returns:
+        The conclusion, with the tables "td weights" and "td policies".
     """
     if model is None and features is None:
         features = problems.features("two-state")
@@ -73,7 +81,8 @@ def td_counterexample(
     }
     means = {"optimal": best.mean, "greedy for TD(1)'s limit": greedy, "OLPOMDP's": estimate}
     by_policy = {"policy": list(means)} | best.shown(mean=np.array(list(means.values())))
-    run = f"means of {seeds:,} seeds of {steps:,} steps"
+    run = f"TD(1)'s weights on {model.name} at discount {discount:g}: means of {seeds:,} seeds"
+    of_ascent = "OLPOMDP, with the same features. The bound is the optimum of all policies."
     return Conclusion(
         "td-counterexample",
         claim="TD(1) can learn to prefer a worse policy than OLPOMDP finds with the same features",
@@ -88,24 +97,10 @@ def td_counterexample(
             f"and the optimum {best.mean:.4g}"
         ),
         parts=[
-            Table(
-                "td weights",
-                pd.DataFrame(by_weight),
-                f"TD(1)'s weights on {model.name} at discount {discount:g}: {run}.",
-            ),
-            Table(
-                "td policies", pd.DataFrame(by_policy), "What each policy earns in the long run."
-            ),
-            Plot(
-                "td weights",
-                partial(plots.curves, td, "weights"),
-                "TD(1), watching the optimal policy.",
-            ),
-            Plot(
-                "olpomdp beside td",
-                partial(_draw, ascent, sign * greedy),
-                "OLPOMDP, with the same features. The bound is the optimum of all policies.",
-            ),
+            Table("td weights", pd.DataFrame(by_weight), f"{run} of {steps:,} steps."),
+            Table("td policies", pd.DataFrame(by_policy), "Each policy's long-run average."),
+            Plot("td weights", partial(plots.curves, td, "weights"), "TD(1) on the best policy."),
+            Plot("olpomdp beside td", partial(_draw, ascent, sign * greedy), of_ascent),
         ],
     )
 

@@ -35,11 +35,20 @@ def wrong_direction(
     seeds: int = 256,
     steps: int = 20_000,
 ) -> Conclusion:
-    """Project GPOMDP's estimates on the true gradient, by default on `two-loops`.
+    """Test whether a small trace decay, beta, makes the gradient estimate point downhill.
+
+    GPOMDP's estimates are projected on the true gradient, and compared with the exact projection.
 
     Args:
+        model: A finite model. By default `two-loops`, where the better reward comes late.
         policy: By default a tabular softmax.
-        params: Where the gradient is taken; by default the policy's start.
+        params: Where the gradient is taken. By default the policy's start.
+        trace_decays: Two or more values of beta.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+
+    Returns:
+        The conclusion, with the table "wrong-direction".
     """
     model = model_or(model, "two-loops")
     found = estimate(model, policy, params, trace_decays, seeds, steps)
@@ -56,19 +65,18 @@ def wrong_direction(
     each = [Interval(*ends) for ends in zip(*learned, strict=True)]
     downhill = [below(interval, 0) for interval in each[:-1]]
 
-    columns = {"beta": found.decays, "exact": list(map(exact_projection, found.decays))}
-    frame = pd.DataFrame(
-        columns | dict(zip(["estimated", "95% interval from", "to"], learned, strict=True))
-    )
+    frame = pd.DataFrame({"beta": found.decays, "exact": map(exact_projection, found.decays)})
+    frame[["estimated", "95% interval from", "to"]] = np.column_stack(learned)
     caption = (
         f"The component along the true gradient, which is 1 for that gradient itself and negative "
         f"for a step downhill. GPOMDP on {model.name}, with {seeds:,} seeds of {steps:,} steps."
     )
     turning = f"changes sign at beta {' and '.join(turns)}" if turns else "keeps its sign"
+    of_plot = f"On {model.name}. Below 0, the estimate points downhill."
     lowest = int(learned.estimate[:-1].argmin())
     return Conclusion(
         "wrong-direction",
-        claim="a small beta can point the estimate downhill, and one near 1 mends it",
+        claim="a small beta can point the estimate downhill, and one near 1 corrects it",
         criterion=(
             "the interval of the component along the true gradient lies above 0 at the largest "
             "beta, and below 0 at a smaller one"
@@ -81,11 +89,7 @@ def wrong_direction(
         ),
         parts=[
             Table("wrong-direction", frame, caption, dict.fromkeys(frame.columns[1:], ".3f")),
-            Plot(
-                "wrong direction",
-                partial(_draw, curve, found.decays, learned),
-                f"On {model.name}. Below 0, the estimate points downhill.",
-            ),
+            Plot("wrong direction", partial(_draw, curve, found.decays, learned), of_plot),
         ],
     )
 

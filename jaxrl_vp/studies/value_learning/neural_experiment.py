@@ -1,4 +1,4 @@
-"""Gosavi's open experiment: does building a model steady a network of Q-values?
+"""Gosavi's open experiment: does building a model stabilise a network of Q-values?
 
 Every learner has the same network, starting weights and streams of experience. Each is tuned over
 the same step sizes, on seeds that are then set aside, for the least error. Over the last tenth of a
@@ -26,6 +26,8 @@ from jaxrl_vp.learners.neural.base import STEP_SIZE
 from jaxrl_vp.model import Model
 from jaxrl_vp.results import Case
 
+__all__ = ["Task", "default_tasks", "run", "summary"]
+
 BASELINE = "model-free"
 MEASURES = "error", "wobble", "regret"
 STEP_SIZES = 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03
@@ -38,6 +40,17 @@ LEARNERS: dict[str, tuple[type, dict[str, float]]] = {
 
 
 class Task(NamedTuple):
+    """A problem of the experiment, and the size of its runs.
+
+    Attributes:
+        name: Its label in the results.
+        model: A finite MDP.
+        discount: The discount, or None for average reward.
+        steps: The number of transitions in a run.
+        tuning_seeds: The number of runs at each step size that is tried.
+        seeds: The number of runs that are reported.
+    """
+
     name: str
     model: Model
     discount: float | None  # None is average reward, and so A-2
@@ -47,6 +60,7 @@ class Task(NamedTuple):
 
 
 def default_tasks() -> list[Task]:
+    """Return the three problems of the `neural-networks` study."""
     return [
         Task("gosavi-1", problems.load("gosavi-1"), 0.8, 50_000, 16, 128),
         Task("access-control", problems.load("access-control"), None, 100_000, 8, 64),
@@ -60,9 +74,17 @@ def run(
     hidden: tuple[int, ...] = (16,),
     **options: Any,
 ) -> pd.DataFrame:
-    """Return a row for each run: problem, learner, phase, step_size, seed and the measures.
+    """Tune each learner's step size on each task, and run it again on fresh seeds.
 
-    The phase is "tuning" or "reported". `options` go to `sweep`.
+    Args:
+        tasks: By default, `default_tasks()`.
+        step_sizes: The step sizes to tune over.
+        hidden: The widths of the network's hidden layers.
+        **options: Passed to `sweep`.
+
+    Returns:
+        A row for each run: its problem, learner, phase ("tuning" or "reported"), step_size, seed,
+        error, wobble and regret.
     """
     tasks = default_tasks() if tasks is None else tasks
     frames = (frame for task in tasks for frame in _runs(task, step_sizes, hidden, options))
@@ -70,10 +92,15 @@ def run(
 
 
 def summary(runs: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
-    """Return each measure's mean over the reported seeds, and its paired gap from model-free.
+    """Average each measure over the reported seeds, and pair it with the model-free learner's.
 
-    The intervals of the gaps hold together at `level`. A seed that overflowed is left out, and
-    counted under "overflowed".
+    Args:
+        runs: What `run` returned.
+        level: The confidence with which all the intervals hold simultaneously.
+
+    Returns:
+        A row for each problem, learner and measure: the mean, the paired gap, and that gap's
+        interval. A seed that overflowed is left out, and counted under "overflowed".
     """
     reported = runs[runs["phase"] == "reported"]
     groups = dict(iter(reported.groupby(["problem", "learner"], sort=False)))

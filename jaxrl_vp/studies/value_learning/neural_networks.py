@@ -1,4 +1,4 @@
-"""Gosavi's conjecture that model building steadies a network, judged by `neural_experiment`."""
+"""Gosavi's conjecture that model building stabilises a network, judged by `neural_experiment`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -19,6 +19,8 @@ from jaxrl_vp.studies.subjects import model_or, without_durations
 from jaxrl_vp.studies.value_learning import neural_experiment
 from jaxrl_vp.studies.value_learning.neural_experiment import BASELINE, Task
 
+_JUDGED = "wobble", "error"
+
 
 def neural_networks(
     model: Model | None = None,
@@ -29,14 +31,22 @@ def neural_networks(
     step_sizes: Sequence[float] = neural_experiment.STEP_SIZES,
     **options: Any,
 ) -> Conclusion:
-    """Tune and compare networks with and without model building, by default on three problems.
+    """Test Gosavi's conjecture that model building stabilises a network of Q-values.
+
+    Networks with and without a learned model are tuned over the same step sizes, and then compared
+    on fresh seeds. `neural_experiment` gives the runs themselves.
 
     Args:
-        discount: For a model of your own. None is average reward.
-        seeds: Those that are reported; an eighth as many again tune the step size. By default
-            each problem's own number, or 64 on your model.
-        steps: By default each problem's own number, or 100,000 on your model.
-        options: `hidden`, the network's layer widths, and any option of `sweep`.
+        model: A finite MDP. By default three problems, of 2 to 1,000 states.
+        discount: The discount on a model of your own. None is average reward.
+        seeds: The number of runs that are reported. An eighth as many again tune the step size.
+            By default each problem's own number, or 64 on your model.
+        steps: The transitions in a run. By default each problem's own, or 100,000 on your model.
+        step_sizes: The step sizes to tune over.
+        **options: `hidden`, the widths of the network's layers, and any option of `sweep`.
+
+    Returns:
+        The conclusion, with the table "neural-networks".
     """
     if model is None:
         tasks = neural_experiment.default_tasks()
@@ -68,39 +78,29 @@ def judge(summary: pd.DataFrame) -> Conclusion:
         "Error is the RMS distance of the Q-values from the exact ones over the last tenth of a "
         "run, and wobble their RMS change over a hundredth. Regret is the last policy's. Each "
         "learner's step size was tuned over the same values, on other seeds. A gap is the paired "
-        f"difference from {BASELINE}, and all the 95% intervals hold together."
+        f"difference from {BASELINE}, and the 95% intervals are simultaneous."
     )
-    table = Table(
-        "neural-networks", summary, caption, dict.fromkeys(["mean", "gap", "low", "high"], ".3g")
-    )
-    figures = [
-        Plot(
-            f"network {measure}",
-            partial(_draw, summary, measure),
-            "Left of 1, model building does better.",
-        )
-        for measure in ("wobble", "error")
-    ]
+    formats: Any = dict.fromkeys(["mean", "gap", "low", "high"], ".3g")
+    reading = "Left of 1, model building does better."
+    figures = [Plot(f"network {k}", partial(_draw, summary, k), reading) for k in _JUDGED]
     return Conclusion(
         "neural-networks",
-        claim="model building steadies a network of Q-values, at no cost in error",
+        claim="model building stabilises a network of Q-values, at no cost in error",
         criterion=(
             "on every problem, for some model-building learner, the interval of the gap in wobble "
             "lies below 0, that of the gap in error does not lie above 0, and no seed overflows"
         ),
         held=all_of(decisions),
         evidence=(
-            "as multiples of the model-free learner's, the steadiest model-building one's wobble "
-            f"and error are {'; '.join(clauses)}"
+            "as multiples of the model-free learner's, the most stable model-building one's "
+            f"wobble and error are {'; '.join(clauses)}"
         ),
-        parts=[table, *figures],
+        parts=[Table("neural-networks", summary, caption, formats), *figures],
     )
 
 
 def _is_steadier(rows: pd.DataFrame) -> bool | None:
-    wobble, error = (
-        Interval(*rows.loc[name, ["gap", "low", "high"]]) for name in ("wobble", "error")
-    )
+    wobble, error = (Interval(*rows.loc[name, ["gap", "low", "high"]]) for name in _JUDGED)
     return all_of([below(wobble, 0), not above(error, 0), not rows["overflowed"].any()])
 
 

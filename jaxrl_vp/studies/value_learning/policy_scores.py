@@ -19,7 +19,7 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.simulation import simulate
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
-from jaxrl_vp.studies.subjects import model_or
+from jaxrl_vp.studies.subjects import AMOUNTS, model_or
 from jaxrl_vp.support.documents import percent
 
 Printed = Mapping[str, Sequence[float]]
@@ -32,7 +32,6 @@ EXAMPLE_2: Printed = {
 EXAMPLE_1: Printed = {"mean": (5.828571, 5.64, 10.56, 9.666667)}
 _PRINTED_PENALTY = 0.15
 _LAST_DIGIT = 1e-6
-_AMOUNTS = "mean", "variance", "score"
 _MOST_SHOWN = 8
 
 
@@ -53,15 +52,23 @@ def policy_scores(
     steps: int = 100_000,
     tolerance: float = 0.02,
 ) -> Conclusion:
-    """Enumerate the policies, simulate the best eight, and learn the best.
+    """Check Gosavi's Table 2, which gives every policy's mean, variance and score.
 
-    By default it does so for both of the paper's examples.
+    The study evaluates all deterministic policies exactly, simulates the best eight, and learns the
+    best with `VariancePenalizedQ`.
 
     Args:
+        model: A finite model with few enough policies to list. By default both of the paper's.
+        penalty: The weight of the variance in the score, mean - penalty * variance.
         printed: Values to check to 0.000001. Under "mean", "variance" or "score", one for each
             policy, in the order of `exact.enumerate_policies`.
-        tolerance: The largest error of simulation that passes, as a share of the largest value
-            of that amount.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        tolerance: The largest error of simulation that passes, as a fraction of the largest exact
+            value of the same quantity.
+
+    Returns:
+        The conclusion, with a table "policies of NAME" for each model.
     """
     check_number("tolerance", tolerance, above=0)
     check = partial(_check, seeds=seeds, steps=steps, tolerance=tolerance)
@@ -70,7 +77,7 @@ def policy_scores(
     if is_papers:
         found = [check(model, penalty, EXAMPLE_2), check(problems.load("gosavi-1"), 0.0, EXAMPLE_1)]
         wrong = exact.enumerate_policies(problems.load("gosavi-2-as-printed"), penalty)
-        values = np.column_stack([getattr(wrong, name) for name in _AMOUNTS]).ravel()
+        values = np.column_stack([getattr(wrong, name) for name in AMOUNTS]).ravel()
         frame = found[0].table.frame
         frame.insert(3, "exact, misprinted", values)
         missed = np.sum(abs(values - frame["printed"]) > _LAST_DIGIT)
@@ -87,8 +94,8 @@ def policy_scores(
             f"under which the best policy is ({policy_labels(model, wrong.best_policy[None])[0]})."
         )
     shares = " and ".join(dict.fromkeys(percent(each.share_optimal) for each in found))
-    source = "Table 2, once its misprint is mended," if is_papers else "enumeration"
-    criterion = f"simulation is within {percent(tolerance)} of the largest value of each amount"
+    source = "Table 2, once its misprint is corrected," if is_papers else "enumeration"
+    criterion = f"simulation is within {percent(tolerance)} of the largest value of each quantity"
     evidence = (
         f"simulation is within {percent(max(each.gap for each in found))}, and learning ends on "
         f"the best policy in {shares} of seeds"
@@ -120,13 +127,13 @@ def _check(
 
     labels = policy_labels(model, every.policies[shown])
     frames, decisions, gaps = [], [], []
-    for name in _AMOUNTS if penalty else printed or ["mean"]:
+    for name in AMOUNTS if penalty else printed or ["mean"]:
         values, simulated = getattr(every, name)[shown], simulation.intervals[name]
         size = abs(values).max() or 1.0
         decisions.append(within(Interval(*(x - values for x in simulated[:3])), tolerance * size))
         gaps.append(abs(simulated.estimate - values).max() / size)
         learned = np.where(shown == every.score.argmax(), run.final[name].values.mean(), np.nan)
-        columns: dict[str, Any] = {"policy": labels, "amount": name}
+        columns: dict[str, Any] = {"policy": labels, "quantity": name}
         if name in printed:
             columns["printed"] = np.asarray(printed[name], float)[shown]
         columns |= {"exact": values, "simulated": simulated.estimate, "learned": learned}
@@ -145,8 +152,8 @@ def _check(
 
 def _matches(every: exact.Enumeration, printed: Printed) -> np.ndarray:
     for name, values in printed.items():
-        if name not in _AMOUNTS:
-            raise InputError(unknown_name("printed amount", name, _AMOUNTS))
+        if name not in AMOUNTS:
+            raise InputError(unknown_name("printed quantity", name, AMOUNTS))
         if np.shape(values) != (count := len(every.policies),):
             raise InputError(f"printed[{name!r}] needs one number for each of {count:,} policies")
     errors = [getattr(every, name) - np.asarray(values) for name, values in printed.items()]

@@ -8,15 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxrl_vp import exact
-from jaxrl_vp.analysis import Plot, Table, compare, plots
-from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis import Findings, Plot, Table, compare, plots
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.learners import published
 from jaxrl_vp.model import Model
 from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import all_of, within
-from jaxrl_vp.studies.subjects import amount, model_or, printed_learners
+from jaxrl_vp.studies.subjects import BAND, amount, model_or, printed_learners
 from jaxrl_vp.support.documents import percent
 
 
@@ -28,12 +27,19 @@ def q_paths(
     steps: int = 100_000,
     tolerance: float = 0.02,
 ) -> Conclusion:
-    """Hold the seeds' mean Q-values against the ODE, by default on Example I.
+    """Test whether the mean Q-values of Gosavi's A-1 and A-2 follow their mean ODE.
 
     The ODE describes small steps, so the verdict is on the last decade of the run.
 
     Args:
-        tolerance: The largest gap that passes, as a share of the ODE's largest Q-value.
+        model: A finite MDP. By default the paper's Example I.
+        discount: The discount of A-1. A-2 maximises the average reward.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        tolerance: The largest gap that passes, as a fraction of the ODE's largest Q-value.
+
+    Returns:
+        The conclusion, with the table "q-paths".
     """
     model, steps = model_or(model, "gosavi-1"), check_count("steps", steps)
     check_number("tolerance", tolerance, above=0)
@@ -47,23 +53,17 @@ def q_paths(
         gaps = abs(path.bias.estimate).max(axis=1) / size
         sums = exact.summed_step_sizes(learner.fast, [100, steps])
         rows.append([name, gaps.max(), gaps[late].max(), *sums])
-        caption = f"{name} on {model.name}: the seeds' mean, with a band that holds 90% of them."
+        caption = f"{name} on {model.name}: {BAND}"
         figures.append(Plot(f"path of {name}", partial(_draw, point), caption))
 
-    names = [
-        "learner",
-        "gap, whole run",
-        "gap, last decade",
-        "sum of mu to step 100",
-        "to the last step",
-    ]
-    frame = pd.DataFrame(rows, columns=names)
+    formats: Any = {"gap, whole run": percent, "gap, last decade": percent}
+    formats |= {"sum of mu to step 100": ".1f", "to the last step": ".1f"}
+    frame = pd.DataFrame(rows, columns=["learner", *formats])
     caption = (
         f"{model.name}, {seeds:,} seeds of {steps:,} steps. A gap is the largest distance of a "
         "mean Q-value from the ODE's, over the ODE's largest Q-value. The sum of the step sizes mu "
         "is the ODE's time, which all pairs share, and it grows only as the square of log(steps)."
     )
-    formats: Any = dict(zip(names[1:], [percent, percent, ".1f", ".1f"], strict=True))
     gaps = " and ".join(map(percent, frame["gap, last decade"]))
     return Conclusion(
         "q-paths",

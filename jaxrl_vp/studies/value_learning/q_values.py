@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxrl_vp.analysis import Comparison, Plot, Quantity, Table, compare, plots
+from jaxrl_vp.analysis import Plot, Quantity, Table, compare, plots
 from jaxrl_vp.engine import Record, sweep
 from jaxrl_vp.errors import check_count
 from jaxrl_vp.learners import ModelBuildingQ
@@ -36,20 +36,28 @@ def q_values(
     stated_steps: int = 100,
     tolerance: float = 0.1,
 ) -> Conclusion:
-    """Run A-1 and A-2 as printed, beside `ModelBuildingQ`, by default on Example I.
+    """Test Gosavi's Table 1: that A-1 and A-2 come near the exact Q-values in 100 steps.
+
+    Both run as printed, beside `ModelBuildingQ`.
 
     Args:
-        stated_steps: The steps that are claimed to be enough.
-        tolerance: The largest error that passes, as a share of the largest exact Q-value, or for
-            average reward of their range. The printed columns are within the default.
+        model: A finite MDP. By default the paper's Example I.
+        discount: The discount of A-1. A-2 maximises the average reward.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        stated_steps: The number of steps that is claimed to be enough.
+        tolerance: The largest error that passes, as a fraction of the largest exact Q-value, or for
+            average reward of their range. The paper's printed values are within the default.
+
+    Returns:
+        The conclusion, with the tables "q-values of A-1" and "q-values of A-2".
     """
     printed = PRINTED if model is None and discount == _PRINTED_DISCOUNT else {}
     model, steps = model_or(model, "gosavi-1"), check_count("steps", steps)
     stated_steps = check_count("stated_steps", stated_steps, at_most=steps)
     record = [*Record().at(steps), stated_steps]
 
-    parts: list[Any] = []
-    decisions, errors = [], []
+    tables, figures, decisions, errors = [], [], [], []
     for name, learner in printed_learners(model, discount).items():
         is_discounted = name == "A-1"
         both = {name: learner, _OURS: ModelBuildingQ(discount if is_discounted else None)}
@@ -62,22 +70,22 @@ def q_values(
 
         readings = (theirs, stated), (theirs, -1), (ours, -1)
         errors.append([_error(q, at, sizes) for q, at in readings])
-        shown = zip(
-            [f"{name} at {stated_steps:,}", f"{name} at {steps:,}", _OURS], readings, strict=True
-        )
+        titles = f"{name} at {stated_steps:,}", f"{name} at {steps:,}", _OURS
         offset = 0.0 if is_discounted or not printed else _offset(model, theirs)
         columns = {"pair": theirs.entries, "exact": theirs.exact[-1] + offset}
         columns |= printed.get(name, {})
-        columns |= {key: q.learned.estimate[at] + offset for key, (q, at) in shown}
+        for title, (q, at) in zip(titles, readings, strict=True):
+            columns[title] = q.learned.estimate[at] + offset
         aim = f"discount {discount:g}" if is_discounted else "average reward"
         caption = (
             f"Q-values of {model.name} at {aim}. Learned ones are means of {seeds:,} seeds, after "
             f"the steps given; {_OURS} ran for {steps:,}."
-        ) + " Each seed's are shifted by their free constant." * (not is_discounted)
-        parts.append(
-            Table(f"q-values of {name}", pd.DataFrame(columns), caption, _formats(columns))
-        )
-        parts.append(_plot(comparison, theirs.name, name, aim))
+        ) + " Each seed's are shifted to the same additive constant." * (not is_discounted)
+        formats: Any = dict.fromkeys(columns, ".8g") | dict.fromkeys(titles, ".5g")
+        tables.append(Table(f"q-values of {name}", pd.DataFrame(columns), caption, formats))
+        caption = f"The error of the Q-values at {aim}: {name} as printed, and {_OURS}."
+        draw = partial(plots.errors, comparison, theirs.name)
+        figures.append(Plot(f"errors of {name}", draw, caption))
 
     early, late, recommended = (" and ".join(each) for each in zip(*errors, strict=True))
     return Conclusion(
@@ -92,7 +100,7 @@ def q_values(
             f"their means are off by up to {early} then, and by {late} after {steps:,} steps, "
             f"where {_OURS} is off by {recommended}"
         ),
-        parts=sorted(parts, key=lambda part: isinstance(part, Plot)),
+        parts=[*tables, *figures],
     )
 
 
@@ -112,12 +120,3 @@ def _offset(model: Model, q: Quantity) -> float:
     """A-2 fixes the free constant so that Q(i*, a*) is that pair's expected reward."""
     paid = model.outcomes.probability * model.outcomes.reward
     return paid[model.pair == 0].sum() - q.exact[-1, 0]
-
-
-def _formats(columns: dict[str, Any]) -> dict[str, Any]:
-    return {key: ".8g" if key.startswith(("exact", "printed")) else ".5g" for key in columns}
-
-
-def _plot(comparison: Comparison, quantity: str, name: str, aim: str) -> Plot:
-    caption = f"The error of the Q-values at {aim}: {name} as printed, and {_OURS}."
-    return Plot(f"errors of {name}", partial(plots.errors, comparison, quantity), caption)

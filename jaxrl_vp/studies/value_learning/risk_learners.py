@@ -19,15 +19,7 @@ from jaxrl_vp.studies.subjects import amount, model_or
 from jaxrl_vp.support.documents import percent
 
 _OURS = "VariancePenalizedQ"
-_COLUMNS = (
-    "model",
-    "learner",
-    "optimal seeds",
-    "exact mean",
-    "own mean",
-    "5th percentile",
-    "95th",
-)
+_MEANS = "exact mean", "estimated mean", "5th percentile", "95th"
 
 
 def risk_learners(
@@ -38,12 +30,19 @@ def risk_learners(
     steps: int = 20_000,
     share: float = 0.95,
 ) -> Conclusion:
-    """Run B-1, or B-2 if the model has durations, beside `VariancePenalizedQ`.
+    """Test whether Gosavi's B-1 and B-2, as printed, find the optimal mean-variance policy.
 
-    By default B-1 runs on Example II, and B-2 on `gosavi-smdp`.
+    B-2 runs if the model has durations and B-1 if not, each beside `VariancePenalizedQ`.
 
     Args:
-        share: Of the seeds, those that must end on an optimal policy.
+        model: A finite MDP or SMDP. By default both `gosavi-2` and `gosavi-smdp`.
+        penalty: The weight of the variance in the score, mean - penalty * variance.
+        seeds: The number of independent runs.
+        steps: The number of transitions in each.
+        share: The fraction of the seeds that must end on an optimal policy.
+
+    Returns:
+        The conclusion, with the table "risk-learners".
     """
     check_number("share", share, above=0, below=1)
     models = [model_or(model, "gosavi-2")] + [problems.load("gosavi-smdp")] * (model is None)
@@ -57,26 +56,20 @@ def risk_learners(
         rows += [_row(each, point) for point in comparison.points]
         decisions.append(above(_share_optimal(comparison.points[0]), share))
         own_mean = amount(comparison.points[0], "own mean").name
-        figures += [
-            Plot(
-                f"optimal seeds of {name}",
-                partial(plots.share_optimal, comparison, False),
-                f"{each.name}: the share of seeds whose policy is optimal, with its interval.",
-            ),
-            Plot(
-                f"own mean of {name}",
-                partial(plots.errors, comparison, own_mean),
-                f"{each.name}: the error in each learner's own estimate of the mean.",
-            ),
-        ]
+        draw = partial(plots.share_optimal, comparison, False)
+        caption = f"{each.name}: the share of seeds whose policy is optimal, with its interval."
+        figures.append(Plot(f"optimal seeds of {name}", draw, caption))
+        draw = partial(plots.errors, comparison, own_mean)
+        caption = f"{each.name}: the error in each learner's estimate of the mean."
+        figures.append(Plot(f"estimated mean of {name}", draw, caption))
 
-    frame = pd.DataFrame(rows, columns=_COLUMNS)
+    frame = pd.DataFrame(rows, columns=["model", "learner", "optimal seeds", *_MEANS])
     caption = (
-        f'Penalty {penalty:g}, with {seeds:,} seeds of {steps:,} steps. "Own mean" is the median '
-        "of the learner's estimates of the mean. The printed step 5 moves that estimate by steps "
+        f"Penalty {penalty:g}, with {seeds:,} seeds of {steps:,} steps. The estimated mean is the "
+        "median over seeds. Step 5 of the paper updates that estimate with step sizes "
         "whose sum is finite, so it stays where the first few rewards put it."
     )
-    formats: Any = {"optimal seeds": percent} | dict.fromkeys(_COLUMNS[3:], ".4g")
+    formats: Any = {"optimal seeds": percent} | dict.fromkeys(_MEANS, ".4g")
     theirs, ours = (" and ".join(map(percent, frame["optimal seeds"][k::2])) for k in (0, 1))
     return Conclusion(
         "risk-learners",
