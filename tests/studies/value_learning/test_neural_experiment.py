@@ -23,7 +23,9 @@ def test_every_learner_is_tuned_alike_on_seeds_that_are_not_reported(runs):
 
 def test_gaps_are_paired_by_seed(runs):
     reported = runs[runs["phase"] == "reported"].copy()
-    reported["error"] = reported["seed"] + 0.5 * (reported["learner"] != experiment.BASELINE)
+    gap = 0.5 + 0.01 * (-1) ** reported["seed"]
+    reported["error"] = reported["seed"] + gap * (reported["learner"] != experiment.BASELINE)
     table = experiment.summary(reported).set_index(["learner", "measure"])
     row = table.loc["model-building", "error"]
-    assert row[["mean", "gap", "low", "high"]].tolist() == [2.0, 0.5, 0.5, 0.5]
+    assert row[["mean", "gap"]].tolist() == pytest.approx([2.0, 0.5])
+    assert 0.45 < row["low"] < row["high"] < 0.55  # far narrower than the seeds' own spread
