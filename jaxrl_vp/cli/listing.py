@@ -9,7 +9,9 @@ from jaxrl_vp.errors import InputError, unknown_name
 
 
 def list_names(
-    name: Annotated[str | None, Argument(help="Show what can be set in this one.")] = None,
+    name: Annotated[
+        str | None, Argument(help="A problem or learner whose settings to show.")
+    ] = None,
 ) -> None:
     """List the problems, the learners and the studies."""
     from jaxrl_vp.learners import registry

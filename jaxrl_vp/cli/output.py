@@ -28,6 +28,7 @@ _MARK_OF_USE = "report.html", "result.nc", "checkpoint.npz", "solution.csv"
 
 
 def with_options(message: str) -> str:
+    """Rewrite the Python arguments that a message names as command-line options."""
     for pattern, option in _AS_OPTIONS.items():
         message = re.sub(pattern, option, message)
     return message
@@ -39,10 +40,12 @@ def tell(message: str) -> None:
 
 
 def show(answer: Any, as_json: bool) -> None:
+    """Print an answer as a table, or as JSON."""
     print(json.dumps(answer.to_dict(), allow_nan=False) if as_json else answer, flush=True)
 
 
 def is_used(folder: Path) -> bool:
+    """Say whether a folder holds an earlier command's output."""
     return any((folder / name).exists() for name in _MARK_OF_USE)
 
 

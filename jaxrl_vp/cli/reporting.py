@@ -12,12 +12,12 @@ from jaxrl_vp.errors import InputError, unknown_name
 
 Results = Annotated[list[Path], Argument(help="Results, checkpoints, or folders that `run` wrote.")]
 PageFolder = Annotated[
-    Path | None, Option(help="The page's folder; by default a new one in runs/.")
+    Path | None, Option(help="The report's folder; by default a new one in runs/.")
 ]
 
 
 def report(results: Results, out: PageFolder = None, as_json: Json = False) -> None:
-    """Write the page of a saved result. Several results are compared with the first."""
+    """Write the HTML report of a saved result, or compare several with the first."""
     names = [path.parent.name if path.name == "result.nc" else path.stem for path in results]
     if len(set(filter(None, names))) < len(names):
         names = list(map(str, results))
@@ -29,13 +29,15 @@ def report(results: Results, out: PageFolder = None, as_json: Json = False) -> N
 
 def merge(
     results: Results,
-    out: Annotated[Path, Option(help="The new result's file.")],
+    out: Annotated[Path, Option(help="The file to write.")],
     assume_same_code: Annotated[
         bool,
-        Option("--assume-same-code", help="Vouch for your own code in results of release 0.1.0."),
+        Option(
+            "--assume-same-code", help="Confirm that results of release 0.1.0 ran the same code."
+        ),
     ] = False,
 ) -> None:
-    """Join the results of separate seed ranges of one experiment."""
+    """Join results that ran the same experiment on different seeds."""
     if out.exists():
         raise InputError(f"{out} exists already: give another --out")
     merged = vp.merge(map(_load, results), assume_same_code=assume_same_code)

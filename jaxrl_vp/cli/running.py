@@ -16,68 +16,46 @@ _CHECKPOINT, _RESULT = "checkpoint.npz", "result.nc"
 
 
 def run(
-    model: sources.ModelName,
+    source: sources.ProblemSource,
     learner: Annotated[str, Argument(help="A learner from `list`, or module:object.")],
-    seeds: Annotated[str, Option(metavar="N", help="A count, or FIRST:END for a range.")] = "1024",
-    steps: Annotated[int, Option(help="Transitions for each seed.")] = 100_000,
+    seeds: Annotated[str, Option(metavar="N", help="How many runs, or FIRST:END.")] = "1024",
+    steps: Annotated[int, Option(help="The number of transitions in each run.")] = 100_000,
     settings: Annotated[
         list[str] | None,
-        Option(
-            "--set", metavar="NAME=VALUE", help="A learner's setting, or env.NAME of the problem."
-        ),
+        Option("--set", metavar="NAME=VALUE", help="Set a field of the learner, or env.NAME."),
     ] = None,
     grid: Annotated[
-        list[str] | None, Option(metavar="NAME=A,B,C", help="Values of a setting to sweep.")
+        list[str] | None,
+        Option(metavar="NAME=A,B,C", help="Run each of these values of a setting."),
     ] = None,
     out: Annotated[
-        Path | None, Option(help="The run's folder. The same command again resumes it.")
+        Path | None, Option(help="The output folder. Run the same command again to resume.")
     ] = None,
     as_json: sources.Json = False,
     record: Annotated[
         str,
         Option(
-            help="The steps to record: `log` for six a decade, `auto` for fewer if the tables are "
-            "large, `none`, or every Nth."
+            help="When to record the estimates: `log` at six steps for each power of ten, `auto` "
+            "at fewer if they are large, `none` only at the end, or N for every Nth step."
         ),
     ] = "auto",
-    root_seed: Annotated[int, Option(help="Another value gives independent streams.")] = 0,
+    root_seed: Annotated[int, Option(help="Change it for other random numbers.")] = 0,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     device: Annotated[
         str | None, Option(help="cpu or gpu; by default a GPU if there is one.")
     ] = None,
     backend: Annotated[
-        str, Option(help="tuned, or plain: slower, with no rewriting, for any release of JAX.")
+        str, Option(help="tuned, or plain: slower, but ordinary JAX that works in any release.")
     ] = "tuned",
     distributed: Annotated[
         bool, Option("--distributed", help="Share the seeds among the tasks of a cluster job.")
     ] = False,
-    column: sources.Column = None,
-    ignore: sources.Ignore = None,
-    distinct: sources.Distinct = None,
-    outcome: sources.Outcome = None,
-    terminal: sources.Terminal = None,
-    decimal: sources.Decimal = None,
-    encoding: sources.Encoding = None,
-    restart: sources.Restart = False,
-    fully_observed: sources.FullyObserved = False,
 ) -> None:
-    """Run a learner for many seeds, and hold them against the exact answer."""
+    """Train a learner on many seeds, and compare what it learned with the exact answer."""
     is_writer = _join_cluster(out) if distributed else True
     fixed, swept = values.settings(settings), values.grid(grid)
     if both := fixed.keys() & swept.keys():
         raise InputError(f"{both.pop()!r} is in both --set and --grid")
-    source = sources.ProblemSource(
-        model,
-        column,
-        ignore,
-        distinct,
-        outcome,
-        terminal,
-        decimal,
-        encoding,
-        restart,
-        fully_observed,
-    )
     problem = _problems(source, _take_env(fixed), swept)
     chosen = sources.load_learner(learner, fixed)
     options: dict[str, Any] = {

@@ -12,7 +12,7 @@ from jaxrl_vp.errors import InputError
 
 
 def solve(
-    model: sources.ModelName,
+    source: sources.ProblemSource,
     penalty: Annotated[float | None, Option(help="The price of a unit of variance.")] = None,
     discount: Annotated[
         float | None, Option(help="Maximise discounted reward instead; at 1, an episode's total.")
@@ -28,15 +28,6 @@ def solve(
     ] = None,
     out: Annotated[Path | None, Option(help="A folder for the table, as CSV.")] = None,
     as_json: sources.Json = False,
-    column: sources.Column = None,
-    ignore: sources.Ignore = None,
-    distinct: sources.Distinct = None,
-    outcome: sources.Outcome = None,
-    terminal: sources.Terminal = None,
-    decimal: sources.Decimal = None,
-    encoding: sources.Encoding = None,
-    restart: sources.Restart = False,
-    fully_observed: sources.FullyObserved = False,
 ) -> None:
     """Find the exact optimum of a finite model; by default, of its long-run mean."""
     asked = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
@@ -44,21 +35,9 @@ def solve(
     chosen = [name for name, value in asked.items() if value is not None]
     if len(chosen) > 1:
         raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
-    source = sources.ProblemSource(
-        model,
-        column,
-        ignore,
-        distinct,
-        outcome,
-        terminal,
-        decimal,
-        encoding,
-        restart,
-        fully_observed,
-    )
     problem = source.load({k.removeprefix("env."): v for k, v in values.settings(settings).items()})
     if not isinstance(problem, vp.Model):
-        raise InputError(f"{model} has no finite model to solve, but `run` can learn it")
+        raise InputError(f"{source.name} has no finite model to solve, but `run` can learn it")
 
     answer: Any
     if frontier:

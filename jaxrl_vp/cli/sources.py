@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import inspect
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -17,40 +18,34 @@ from jaxrl_vp.cli.output import tell
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.pytrees import replace_at, wholes_first
 
-ModelName = Annotated[
-    str, Argument(metavar="MODEL", help="A problem from `list`, a model's file, or module:object.")
-]
-Column = Annotated[
-    list[str] | None,
-    Option(metavar="TITLE=NAME", help="What a CSV's column holds, such as days=duration."),
-]
-Ignore = Annotated[list[str] | None, Option(metavar="TITLE", help="A CSV's column to set aside.")]
-Distinct = Annotated[
-    list[str] | None, Option(metavar="LABEL", help="A label that looks like a slip, but is meant.")
-]
-Outcome = Annotated[str | None, Option(help="The idoutcome to read, of a CSV that holds several.")]
-Terminal = Annotated[list[str] | None, Option(help="A state of a CSV in which episodes end.")]
-Decimal = Annotated[str | None, Option(help="A CSV's decimal mark, where that is ambiguous.")]
-Encoding = Annotated[str | None, Option(help="The file's text encoding, if not UTF-8.")]
-Restart = Annotated[bool, Option("--restart", help="Start a new episode whenever one ends.")]
-FullyObserved = Annotated[bool, Option("--fully-observed", help="Let a POMDP's state be seen.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-
 _FILE_OPTIONS = "column", "ignore", "distinct", "outcome", "terminal", "decimal", "encoding"
+
+_MODEL = Argument(metavar="MODEL", help="A problem from `list`, a model's file, or module:object.")
+_COLUMN = Option(metavar="TITLE=NAME", help="What a CSV column holds, such as days=duration.")
+_IGNORE = Option(metavar="TITLE", help="A CSV column to leave out.")
+_DISTINCT = Option(metavar="LABEL", help="Accept a label that looks like a typing mistake.")
+_OUTCOME = Option(metavar="ID", help="Which idoutcome to read, if a CSV file holds several models.")
+_TERMINAL = Option(metavar="STATE", help="A state of a CSV file in which episodes end.")
+_DECIMAL = Option(metavar="MARK", help="A CSV file's decimal mark, if its numbers are ambiguous.")
+_RESTART = Option("--restart", help="Start a new episode whenever one ends.")
+_OBSERVED = Option("--fully-observed", help="Treat a POMDP as an MDP whose state can be seen.")
 
 
 @dataclass(frozen=True)
 class ProblemSource:
-    name: str
-    column: list[str] | None
-    ignore: list[str] | None
-    distinct: list[str] | None
-    outcome: str | None
-    terminal: list[str] | None
-    decimal: str | None
-    encoding: str | None
-    restart: bool
-    fully_observed: bool
+    """The argument and the options that say where a problem is, and how to read it."""
+
+    name: Annotated[str, _MODEL]
+    column: Annotated[list[str] | None, _COLUMN] = None
+    ignore: Annotated[list[str] | None, _IGNORE] = None
+    distinct: Annotated[list[str] | None, _DISTINCT] = None
+    outcome: Annotated[str | None, _OUTCOME] = None
+    terminal: Annotated[list[str] | None, _TERMINAL] = None
+    decimal: Annotated[str | None, _DECIMAL] = None
+    encoding: Annotated[str | None, Option(help="The file's text encoding, if not UTF-8.")] = None
+    restart: Annotated[bool, _RESTART] = False
+    fully_observed: Annotated[bool, _OBSERVED] = False
 
     @property
     def stem(self) -> str:
@@ -88,7 +83,21 @@ class ProblemSource:
         return with_settings(_imported(name, "step"), parameters)
 
 
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a ProblemSource in place of a command's first parameter."""
+    name, *options = fields = inspect.signature(ProblemSource).parameters.values()
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        command(ProblemSource(*(given.pop(field.name) for field in fields)), **given)
+
+    vars(gathering)["__signature__"] = inspect.Signature([name, *own, *options])
+    return gathering
+
+
 def load_learner(name: str, settings: dict[str, Any]) -> Any:
+    """Build the learner that a name or module:object stands for, with its settings."""
     from jaxrl_vp.learners import registry
 
     learner = _imported(name, "update") if ":" in name else registry.lookup(name)()
@@ -96,6 +105,7 @@ def load_learner(name: str, settings: dict[str, Any]) -> Any:
 
 
 def with_settings(node: Any, settings: dict[str, Any]) -> Any:
+    """Return a learner or an environment with the fields of --set replaced."""
     if settings and isinstance(node, vp.Model):
         raise InputError(f"a finite Model has no parameters, but {next(iter(settings))!r} was set")
     for key in wholes_first(settings):

@@ -30,18 +30,32 @@ _ROW_TOLERANCE = 1e-4
 def check_environment(
     problem: Any, *, seeds: int = 16, steps: int = 500, dtype: DTypeLike = "float32"
 ) -> None:
-    """Raise an InputError that says what is wrong with an environment, if anything is.
+    """Test an environment of your own for the faults that would give a sweep wrong numbers.
 
-    It is played with random actions for a short time, so a fault in a rare state can be missed.
+    It looks for code that JAX cannot trace, hidden state, a key that is used twice, and values
+    outside the `spec`. It takes random actions for a short time, so it can miss a rare state.
+
+    Args:
+        problem: an environment, or anything else that `sweep` takes as a problem.
+        seeds: the number of independent runs.
+        steps: the transitions in each run.
+        dtype: "float32" or "float64", as in `sweep`.
+
+    Raises:
+        InputError: names the first fault, with the line of your code where there is one.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> vp.check_environment(vp.problems.load("gosavi-2"))  # silent, as all is well
     """
     sizes = _checked_sizes(seeds, steps, dtype)
-    with explained(_name(problem), "reset and step each return (state, Timestep)"):
+    with explained(problem, "reset and step each return (state, Timestep)"):
         if isinstance(problem, type):
             raise InputError(f"this is a class, not an object: write {problem.__name__}()")
         env = as_environment(problem)
         check_values(env)
         _check_spec(env.spec)
-        seen = trial.run(env, _RandomPlayer(), *sizes).transitions
+        seen, _ = trial.run(env, _RandomPlayer(), *sizes)
         _check_timesteps(env.spec, seen)
 
 
@@ -53,19 +67,31 @@ def check_learner(
     steps: int = 500,
     dtype: DTypeLike = "float32",
 ) -> None:
-    """Raise an InputError that says what is wrong with a learner, if anything is.
+    """Test a learner of your own for the faults that would give a sweep wrong numbers.
 
-    It tests the protocol, and not whether the learner converges: `compare` does that.
+    It looks for code that JAX cannot trace, hidden state, a key that is used twice, barred actions
+    and estimates that are not valid. It does not test convergence: `compare` does that.
 
     Args:
-        problem: What to try it on. By default, a small MDP in which some actions are barred.
+        learner: the learner.
+        problem: what to try it on. By default, a small MDP in which some actions are barred.
+        seeds: the number of independent runs.
+        steps: the transitions in each run.
+        dtype: "float32" or "float64", as in `sweep`.
+
+    Raises:
+        InputError: names the first fault, with the line of your code where there is one.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> vp.check_learner(vp.learners.QLearning(0.9))  # silent, as all is well
     """
     sizes = _checked_sizes(seeds, steps, dtype)
     if problem is None:
         problem = _trial_model()
     elif not isinstance(problem, Model):  # so that its faults are not put down to the learner
         check_environment(problem, seeds=seeds, steps=steps, dtype=dtype)
-    with explained(_name(learner), "act returns (state, action), and update the state"):
+    with explained(learner, "act returns (state, action), and update the state"):
         expand(problem, learner, None)
         env = as_environment(problem)
         seen, estimates = trial.run(env, learner, *sizes)
@@ -103,10 +129,6 @@ def _trial_model() -> Model:
     return Model.from_arrays(transitions, rewards, allowed=allowed)
 
 
-def _name(subject: Any) -> str:
-    return (subject if isinstance(subject, type) else type(subject)).__name__
-
-
 def _checked_sizes(seeds: int, steps: int, dtype: DTypeLike) -> tuple[int, int, np.dtype]:
     seeds = check_count("seeds", seeds, at_most=10**4)
     return seeds, check_count("steps", steps, at_most=10**7 // seeds), checked_precision(dtype)
@@ -130,7 +152,9 @@ def _check_timesteps(spec: Spec, seen: Transition) -> None:
     _check_members("duration", seen.duration, Box(()))
     _refuse(seen.duration <= 0, "duration", seen.duration, "must be above 0")
     if spec.is_finite:
-        differs = (_allowed_table(spec, seen)[seen.observation] != seen.allowed).any(axis=-1)
+        last = np.ones(spec.table_shape, bool)
+        last[seen.observation] = seen.allowed
+        differs = (last[seen.observation] != seen.allowed).any(axis=-1)
         fault = "allows other actions at other times, but it must tell which are allowed"
         _refuse(differs, "observation", seen.observation, fault)
 
@@ -148,12 +172,6 @@ def _refuse(is_bad: Any, what: str, values: Any, fault: str) -> None:
     if is_bad.any():
         step, seed = np.argwhere(is_bad)[0]
         raise InputError(f"at step {step + 1}, the {what} {values[step, seed]} {fault}")
-
-
-def _allowed_table(spec: Spec, seen: Transition) -> np.ndarray:
-    table = np.ones(spec.table_shape, bool)
-    table[seen.observation] = seen.allowed
-    return table
 
 
 def _check_estimates(estimates: dict[str, np.ndarray], spec: Spec, seen: Transition) -> None:

@@ -42,23 +42,25 @@ _CAUSES: dict[type[Exception], str] = {  # a subclass comes before its base
 
 
 @contextmanager
-def explained(subject: str, returns: str) -> Iterator[None]:
-    """Raise whatever goes wrong inside as an InputError about `subject`.
+def explained(subject: object, returns: str) -> Iterator[None]:
+    """Raise whatever goes wrong inside as an InputError about a learner or an environment.
 
     Args:
-        returns: What its methods must return, for an error that arises outside them.
+        subject: the learner or the environment, or by mistake its class.
+        returns: what its methods must return, for an error that arises outside them.
     """
+    name = (subject if isinstance(subject, type) else type(subject)).__name__
     try:
         yield
     except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
     except Exception as error:
         place = _place(error)
         cause = next((text for kind, text in _CAUSES.items() if isinstance(error, kind)), None)
         if cause is None:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             cause += "" if place else f". Check that {returns}"
-        raise InputError(f"{subject}: {cause}{place}") from error
+        raise InputError(f"{name}: {cause}{place}") from error
 
 
 def _place(error: Exception) -> str:

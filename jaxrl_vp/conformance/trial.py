@@ -1,7 +1,7 @@
 """A short run, on the engine's own steps, that keeps every transition."""
 
 import random
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,11 +19,6 @@ _TRACES = 3
 _QUICK_COMPILE = {"xla_backend_optimization_level": 0}
 
 
-class Trial(NamedTuple):
-    transitions: Any  # a Transition of NumPy arrays on (step, seed, ...)
-    estimates: Any  # the last ones by name, on (seed, ...)
-
-
 class _Watched:
     """Stands in for a learner during one step, and keeps the transition that it was given."""
 
@@ -39,7 +34,8 @@ class _Watched:
         return self._learner.update(state, transition)
 
 
-def run(env: Environment, learner: Learner, seeds: int, steps: int, dtype: np.dtype) -> Trial:
+def run(env: Environment, learner: Learner, seeds: int, steps: int, dtype: np.dtype) -> Any:
+    """Return a Transition of arrays (step, seed, ...), and the last estimates (seed, ...)."""
     structure, settings = separate(env, learner, dtype)
     generators = _generators()
     # Python runs only while tracing, so whatever it draws or counts is frozen into the code.
@@ -56,7 +52,7 @@ def run(env: Environment, learner: Learner, seeds: int, steps: int, dtype: np.dt
 
 
 def _program(structure: Structure, steps: int) -> Any:
-    def one_run(settings: list[Array], key: Array) -> Trial:
+    def one_run(settings: list[Array], key: Array) -> tuple[Transition, dict[str, Array]]:
         env, learner = structure.filled(settings)
         watched: Any = _Watched(learner)
 
@@ -71,9 +67,9 @@ def _program(structure: Structure, steps: int) -> Any:
         carry = one_seed.begin(env, learner, *keys_of(0))
         carry, transitions = jax.lax.scan(advance, carry, np.arange(1, steps + 1, dtype=np.int32))
         columns = flatten_estimates(one_seed.estimates(env, learner, carry))
-        return Trial(transitions, {column.name: array for column, array in columns.items()})
+        return transitions, {column.name: array for column, array in columns.items()}
 
-    return jax.jit(jax.vmap(one_run, (None, 0), Trial(1, 0)), compiler_options=_QUICK_COMPILE)
+    return jax.jit(jax.vmap(one_run, (None, 0), (1, 0)), compiler_options=_QUICK_COMPILE)
 
 
 def _generators() -> Any:

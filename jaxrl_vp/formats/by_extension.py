@@ -41,7 +41,7 @@ def read_model(
         columns: what a CSV file's columns with other titles hold, such as `{"days": "duration"}`.
         ignore: the titles of a CSV file's columns to set aside. A column of numbers or flags that
             is not known, mapped or set aside is refused.
-        distinct: in a CSV file, labels that look like slips, but are meant as written.
+        distinct: in a CSV file, labels that look like typing mistakes, but are correct.
         terminal: in a CSV file, the named states that have no rows because they end an episode.
         outcome: which model to take from a CSV file whose idoutcome column packs several.
         decimal: "." or ",", for a CSV file whose numbers do not tell.
@@ -49,13 +49,17 @@ def read_model(
 
     Returns:
         The model. Its `left_out` lists what was set aside.
+
+    Raises:
+        ModelError: the file cannot be read or is not a valid model. The message gives the line.
     """
     path = Path(path)
     read = _function("read", path)
     given: dict[str, Any] = {"columns": columns, "ignore": ignore, "distinct": distinct}
     given |= {"terminal": terminal, "outcome": outcome, "decimal": decimal, "encoding": encoding}
     options = {name: value for name, value in given.items() if value is not None}
-    if unused := options.keys() - inspect.signature(read).parameters.keys():
+    accepted = inspect.getfullargspec(read)
+    if not accepted.varkw and (unused := options.keys() - accepted.args):
         raise InputError(f"{min(unused)}= does not apply to a {path.suffix} file")
     if encoding is not None:
         try:
@@ -79,9 +83,25 @@ def read_model(
 
 
 def write_model(model: Model, path: str | os.PathLike[str], *, keep_labels: bool = True) -> None:
-    """Write a model in one step, or refuse if the format cannot hold it. An .npz file holds any.
+    """Write a model to a .csv, .tsv, .pomdp, .mdp or .npz file.
 
-    With `keep_labels=False`, states, actions and observations are numbered from 0.
+    The file is replaced in one step, so a failure leaves the earlier one.
+
+    Args:
+        model: the model.
+        path: the file. Its extension gives its format.
+        keep_labels: if false, states, actions and observations are numbered from 0.
+
+    Raises:
+        ModelError: the format cannot hold this model. An .npz file holds any.
+
+    Examples:
+        >>> import tempfile
+        >>> import jaxrl_vp as vp
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     vp.write_model(vp.problems.load("gosavi-2"), f"{folder}/copy.csv")
+        ...     vp.read_model(f"{folder}/copy.csv")
+        <Model copy: 2 states, 2 actions>
     """
     if not isinstance(model, Model):
         raise InputError(f"write_model takes a Model and then a path, not {type(model).__name__}")

@@ -3,9 +3,10 @@
 import math
 import zipfile
 import zlib
+from collections import Counter
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, TokenError, S
 
 
 def read(path: Path) -> Model:
+    """Read either kind of archive. Its sizes are checked first, and nothing is unpickled."""
     try:
         arrays = _load(path)
         return _from_columns(arrays) if _VERSION_KEY in arrays else _from_arrays(arrays, path.stem)
@@ -37,33 +39,27 @@ def read(path: Path) -> Model:
 
 
 def write(model: Model, path: Path) -> None:
+    """Write the whole model, compressed."""
     arrays: dict[str, Any] = {_VERSION_KEY: VERSION, **model.to_columns()}
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, **arrays)
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        total = 0
-        for member in archive.infolist():
-            with archive.open(member) as file:
-                total += _declared_bytes(member.filename.removesuffix(".npy"), file)
-        check_size("bytes", total)
-        arrays = {}
-        for member in archive.infolist():
-            with archive.open(member) as file:
-                name = member.filename.removesuffix(".npy")
-                if name in arrays:
-                    raise ModelError(f"the archive holds {name!r} twice")
-                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
-        return arrays
+    with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        if twice := [name for name, count in Counter(archive.files).items() if count > 1]:
+            raise ModelError(f"the archive holds {twice[0]!r} twice")
+        members = archive.zip.namelist()
+        check_size("bytes", sum(_declared_bytes(archive.zip, member) for member in members))
+        return dict(archive)
 
 
-def _declared_bytes(name: str, file: IO[bytes]) -> int:
+def _declared_bytes(archive: zipfile.ZipFile, member: str) -> int:
     """Return the size that a member's header declares, counting each number as a float64."""
-    npy = np.lib.format
-    old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    npy, name = np.lib.format, member.removesuffix(".npy")
+    with archive.open(member) as file:
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
         raise ModelError(
             f"{name!r} holds Python objects, which only pickle could load. Save it as a "
@@ -88,8 +84,6 @@ def _from_arrays(arrays: dict[str, Any], name: str) -> Model:
     for key in arrays:
         if key not in _ARRAYS:
             raise ModelError(unknown_name("array", key, _ARRAYS))
-    for key in _ARRAYS[:2]:
-        if key not in arrays:
-            raise ModelError(f"the archive lacks {key!r}")
-    check_size("outcomes", int(np.count_nonzero(arrays["transitions"])))
-    return Model.from_arrays(**arrays, name=name)
+    transitions, rewards = arrays.pop("transitions"), arrays.pop("rewards")
+    check_size("outcomes", int(np.count_nonzero(transitions)))
+    return Model.from_arrays(transitions, rewards, **arrays, name=name)

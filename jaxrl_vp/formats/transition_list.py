@@ -2,7 +2,7 @@
 
 import csv
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from sys import intern
@@ -16,7 +16,7 @@ from jaxrl_vp.formats.numerals import read_numbers
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.limits import check_size
 from jaxrl_vp.model.sources.cells import coded, is_datum, several
-from jaxrl_vp.model.sources.columns import LABEL_COLUMNS, Header, count_known
+from jaxrl_vp.model.sources.columns import LABEL_COLUMNS, Titles, count_known
 from jaxrl_vp.support.spreadsheet import unescape, write_csv
 
 _SEPARATORS = ",;\t|"
@@ -24,23 +24,18 @@ _TITLE_LINES = 100
 
 
 def read(
-    path: Path,
-    columns: Mapping[Any, str] | None = None,
-    ignore: Iterable[Any] = (),
-    distinct: Iterable[Any] = (),
-    terminal: Iterable[Any] = (),
-    outcome: Any = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    path: Path, decimal: str | None = None, encoding: str = "utf-8-sig", **options: Any
 ) -> Model:
-    ignore = several(ignore)
+    """Read a .csv or .tsv file. The `options` are those of `Model.from_frame`."""
+    options["ignore"] = ignore = several(options.get("ignore"))  # an iterator would be used up
+    columns = options.get("columns")
     with path.open(encoding=encoding, newline="") as file:
         check_size("outcomes", sum(1 for _ in file) - _TITLE_LINES)
         file.seek(0)
         top = list(islice(file, _TITLE_LINES))
         line, separator, titles = _find_header(top, columns)
         try:
-            header = Header(titles, columns, ignore)
+            header = Titles(titles, columns, ignore)
         except InputError as error:
             raise ModelError(f"line {line}: {error}") from None
         for number, text in enumerate(top[: line - 1], start=1):
@@ -57,18 +52,11 @@ def read(
     cells = frame[list(numeric.values())].set_axis(list(numeric), axis=1)
     for name, values in read_numbers(cells, separator, decimal).items():
         frame[found[str(name)]] = values
-    return Model.from_frame(
-        frame.set_axis(header.titles, axis=1),
-        columns=columns,
-        ignore=ignore,
-        distinct=distinct,
-        terminal=terminal,
-        outcome=outcome,
-        name=path.stem,
-    )
+    return Model.from_frame(frame.set_axis(header.titles, axis=1), **options, name=path.stem)
 
 
 def write(model: Model, path: Path) -> None:
+    """Write a .csv or .tsv file, or say what would not read back."""
     if model.is_partially_observed:
         raise ModelError("a CSV file cannot hold observations. Write .npz or .pomdp")
     outcomes = model.outcomes
@@ -120,14 +108,14 @@ def _find_header(lines: list[str], columns: Any) -> tuple[int, str, list[str]]:
     return best
 
 
-def _is_a_row(text: str, separator: str, header: Header) -> bool:
+def _is_a_row(text: str, separator: str, header: Titles) -> bool:
     """Say whether a line that is about to be passed over holds a transition."""
     cells = dict(enumerate(_split(text, separator)))
     filled = all(cells.get(header.found[name]) for name in ("state", "action", "next_state"))
     return filled and is_datum(cells.get(header.found["probability"], ""))
 
 
-def _read_cells(lines: Iterable[str], above: int, separator: str, header: Header) -> pd.DataFrame:
+def _read_cells(lines: Iterable[str], above: int, separator: str, header: Titles) -> pd.DataFrame:
     """Return the cells as text, indexed by the line on which each row starts."""
     width = len(header.titles)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

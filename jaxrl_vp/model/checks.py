@@ -12,8 +12,11 @@ from jaxrl_vp.model.parts import Labels, Outcomes, Start
 ROW_TOLERANCE = 1e-5 + 1e-12  # published files round their probabilities by up to 5e-6
 _BARRING = ". To bar an action, use allowed= with arrays, or give it no rows in a table"
 
+Place = Callable[[np.ndarray], str]  # where some outcomes came from, as the start of a message
+
 
 def check_labels(labels: Labels) -> None:
+    """Refuse labels that are missing, repeated or too many."""
     check_shape(*map(len, labels))
     for kind, names in zip(Labels._fields, labels, strict=True):
         if not names:
@@ -22,14 +25,8 @@ def check_labels(labels: Labels) -> None:
             raise ModelError(f"two {kind} have the label {repeated[0]!r}")
 
 
-Place = Callable[[np.ndarray], str]  # where some outcomes came from, as the start of a message
-
-
-def _nowhere(outcomes: np.ndarray) -> str:
-    return ""
-
-
 def check_values(outcomes: Outcomes, labels: Labels, place: Place) -> None:
+    """Refuse the first probability, reward or duration that is out of range."""
     probability, duration = outcomes.probability, outcomes.duration
     bad_duration = ~np.isfinite(duration) | ((duration <= 0) & (probability > 0))
     for name, values, bad, rule in (
@@ -47,7 +44,7 @@ def check_values(outcomes: Outcomes, labels: Labels, place: Place) -> None:
             )
 
 
-def checked_outcomes(outcomes: Outcomes, labels: Labels, place: Place = _nowhere) -> Outcomes:
+def checked_outcomes(outcomes: Outcomes, labels: Labels, place: Place = lambda _: "") -> Outcomes:
     """Return the possible outcomes, sorted by (state, action), with rows that sum to 1."""
     n_states, n_actions, n_observations = map(len, labels)
     _check_indices("state", outcomes.state, n_states)
@@ -74,6 +71,7 @@ def checked_outcomes(outcomes: Outcomes, labels: Labels, place: Place = _nowhere
 
 
 def checked_start(start: Start, labels: Labels) -> Start:
+    """Return the possible starts, with probabilities that sum to 1."""
     _check_indices("start state", start.state, len(labels.states))
     _check_indices("start observation", start.observation, len(labels.observations))
     if (bad := ~(start.probability >= 0)).any():
@@ -86,11 +84,11 @@ def checked_start(start: Start, labels: Labels) -> Start:
     if abs(total - 1) > ROW_TOLERANCE:
         raise ModelError(f"the start probabilities sum to {total:.8g}, not 1")
     start = start._replace(probability=normalised(start.probability, total))
-    return Start(*(column[start.probability > 0] for column in start))
+    return start.take(start.probability > 0)
 
 
 def normalised(probability: np.ndarray, total: np.ndarray) -> np.ndarray:
-    # A row that is off by rounding alone stays as it is, so that a saved model reads back the same.
+    """Divide by the total, unless only rounding is off: a saved model must read back the same."""
     return np.where(abs(total - 1) < 1e-13, probability, probability / total)
 
 

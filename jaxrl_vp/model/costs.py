@@ -12,6 +12,7 @@ _COST_NAMES = {
 
 
 def cost_name(name: str) -> str:
+    """Return what an amount of reward is called in a model of costs."""
     return _COST_NAMES.get(name, name)
 
 

@@ -1,83 +1,77 @@
-"""What-if changes, by label. Each returns new parts and leaves the model as it is."""
+"""What-if changes, by label. Each returns a new part of a model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxrl_vp.errors import InputError, check_number
-from jaxrl_vp.model.parts import Outcomes, Start, find_label
-
-if TYPE_CHECKING:
-    from jaxrl_vp.model.finite import Model
+from jaxrl_vp.model.parts import Labels, Outcomes, Start, find_label
 
 
-def set_reward(model: "Model", value: float, state: Any, action: Any, next_state: Any) -> Outcomes:
-    value = check_number("the reward", value)
-    chosen, pair = _row(model, state, action)
-    if next_state is not None:
-        chosen &= model.outcomes.next_state == find_label("state", next_state, model.labels.states)
-        if not chosen.any():
-            raise InputError(f"{pair} never leads to {str(next_state)!r}")
-    return model.outcomes._replace(reward=np.where(chosen, value, model.outcomes.reward))
+class Row:
+    """The outcomes of one (state, action), to be edited."""
+
+    def __init__(self, outcomes: Outcomes, labels: Labels, state: Any, action: Any) -> None:
+        i = find_label("state", state, labels.states)
+        a = find_label("action", action, labels.actions)
+        self._outcomes, self._states, self._name = outcomes, labels.states, labels.pair(i, a)
+        self._own = (outcomes.state == i) & (outcomes.action == a)
+        if not self._own.any():
+            raise InputError(f"{self._name}: the action is not allowed there")
+
+    def with_reward(self, value: float, next_state: Any) -> Outcomes:
+        value, chosen, outcomes = check_number("the reward", value), self._own, self._outcomes
+        if next_state is not None:
+            chosen = chosen & (outcomes.next_state == find_label("state", next_state, self._states))
+            if not chosen.any():
+                raise InputError(f"{self._name} never leads to {str(next_state)!r}")
+        return outcomes._replace(reward=np.where(chosen, value, outcomes.reward))
+
+    def with_probability(
+        self, value: float, next_state: Any, is_hidden: bool, **given: float | None
+    ) -> Outcomes:
+        """`given` holds the reward and the duration, for a transition that is not there yet."""
+        value = check_number("the probability", value, at_least=0, at_most=1)
+        outcomes, target = self._outcomes, find_label("state", next_state, self._states)
+        chosen = self._own & (outcomes.next_state == target)
+        others = self._own & ~chosen
+        if value < 1 and not others.any():
+            raise InputError(
+                f"{self._name} leads only to {str(next_state)!r}, so nothing can take up the other "
+                f"{1 - value:g}. Set the probability of the state that should"
+            )
+        probability = outcomes.probability.copy()
+        for part, total in ((chosen, value), (others, 1 - value)):
+            probability[part] = probability[part] / probability[part].sum() * total
+        outcomes = outcomes._replace(probability=probability)
+
+        values = {name: check_number(name, x) for name, x in given.items() if x is not None}
+        if chosen.any() or value == 0:
+            return outcomes._replace(
+                **{name: np.where(chosen, x, getattr(outcomes, name)) for name, x in values.items()}
+            )
+        missing = f"{self._name} does not yet lead to {str(next_state)!r}"
+        if is_hidden:
+            raise InputError(f"{missing}, and the model does not say what would be observed there")
+        for name in given:
+            if name not in values and np.ptp(getattr(outcomes, name)[self._own]):
+                raise InputError(f"{missing}, and its {name}s differ: give {name}= as well")
+        values |= {"probability": value, "next_state": target, "observation": target}
+        added = outcomes.take(np.flatnonzero(self._own)[:1])
+        return outcomes.extended(added._replace(**{k: np.array([x]) for k, x in values.items()}))
 
 
-def set_probability(
-    model: "Model", value: float, state: Any, action: Any, next_state: Any, **given: float | None
-) -> Outcomes:
-    """`given` holds the reward and the duration, for a transition that is not there yet."""
-    value = check_number("the probability", value, at_least=0, at_most=1)
-    outcomes, target = model.outcomes, find_label("state", next_state, model.labels.states)
-    row, pair = _row(model, state, action)
-    chosen = row & (outcomes.next_state == target)
-    others = row & ~chosen
-    if value < 1 and not others.any():
-        raise InputError(
-            f"{pair} leads only to {str(next_state)!r}, so nothing can take up the other "
-            f"{1 - value:g}. Set the probability of the state that should"
-        )
-    probability = outcomes.probability.copy()
-    for part, total in ((chosen, value), (others, 1 - value)):
-        probability[part] = probability[part] / probability[part].sum() * total
-    outcomes = outcomes._replace(probability=probability)
-
-    values = {name: check_number(name, x) for name, x in given.items() if x is not None}
-    if chosen.any() or value == 0:
-        return outcomes._replace(
-            **{name: np.where(chosen, x, getattr(outcomes, name)) for name, x in values.items()}
-        )
-    missing = f"{pair} does not yet lead to {str(next_state)!r}"
-    if model.is_partially_observed:
-        raise InputError(f"{missing}, and the model does not say what would be observed there")
-    for name in given:
-        if name not in values and np.ptp(getattr(outcomes, name)[row]):
-            raise InputError(f"{missing}, and its {name}s differ: give {name}= as well")
-    values |= {"probability": value, "next_state": target, "observation": target}
-    added = outcomes.take(np.flatnonzero(row)[:1])
-    return outcomes.extended(added._replace(**{name: np.array([x]) for name, x in values.items()}))
-
-
-def set_start(model: "Model", start: Any) -> Start:
-    shares = start if isinstance(start, Mapping) else {start: 1}
-    index = {label: i for i, label in enumerate(model.labels.states)}
-    wanted = np.zeros(model.n_states)
-    for label, share in shares.items():
-        i = index[str(label)] if str(label) in index else find_label("state", label, tuple(index))
+def new_start(start: Any, first: Start, states: tuple[str, ...], is_hidden: bool) -> Start:
+    """Start in one state, or by a dict of probabilities, and observe what `first` shows there."""
+    index, wanted = {label: i for i, label in enumerate(states)}, np.zeros(len(states))
+    for label, share in start.items() if isinstance(start, Mapping) else [(start, 1)]:
+        i = index[str(label)] if str(label) in index else find_label("state", label, states)
         wanted[i] += check_number(f"the start probability of {label!r}", share)
-    if not model.is_partially_observed:
+    if not is_hidden:
         return Start.in_view(wanted)
-    if (unseen := (wanted != 0) & (model.start == 0)).any():
-        raise InputError(
-            f"the model does not say what is observed on starting in state "
-            f"{model.labels.states[unseen.argmax()]!r}"
-        )
-    state, observation, probability = model.first
-    return Start(state, observation, probability * wanted[state] / model.start[state])
-
-
-def _row(model: "Model", state: Any, action: Any) -> tuple[np.ndarray, str]:
-    i = find_label("state", state, model.labels.states)
-    a = find_label("action", action, model.labels.actions)
-    if not model.allowed[i, a]:
-        raise InputError(f"{model.labels.pair(i, a)}: the action is not allowed there")
-    return model.pair == i * model.n_actions + a, model.labels.pair(i, a)
+    before = np.bincount(first.state, first.probability, len(states))
+    if (unseen := (wanted != 0) & (before == 0)).any():
+        state = states[unseen.argmax()]
+        raise InputError(f"the model does not say what is observed on starting in state {state!r}")
+    return first._replace(probability=first.probability * wanted[first.state] / before[first.state])

@@ -8,11 +8,13 @@ from jaxrl_vp.model.sparse import reachable, spread
 
 
 def terminal_states(outcomes: Outcomes, n_states: int) -> np.ndarray:
+    """Return a mask of the terminal states."""
     lively = (outcomes.next_state != outcomes.state) | (outcomes.reward != 0)
     return np.bincount(outcomes.state[lively], minlength=n_states) == 0
 
 
 def can_always_end(outcomes: Outcomes, start: np.ndarray, terminal: np.ndarray) -> bool:
+    """Say whether a terminal state stays within reach wherever the process goes."""
     if not start[~terminal].any() or not terminal.any():
         return False
     visited = reachable(start > 0, outcomes.state, outcomes.next_state)
@@ -20,11 +22,12 @@ def can_always_end(outcomes: Outcomes, start: np.ndarray, terminal: np.ndarray) 
 
 
 def restarted(outcomes: Outcomes, first: Start, terminal: np.ndarray) -> tuple[Outcomes, Start]:
+    """Lead each step into a terminal state to the start, which loses its terminal states."""
     if not terminal.any():
         raise ModelError("the model has no terminal state, so there is nothing to restart")
     if terminal[first.state].all():
         raise ModelError("the model starts in a terminal state, so it has no episode to restart")
-    first = Start(*(column[~terminal[first.state]] for column in first))
+    first = first.take(~terminal[first.state])
     first = first._replace(probability=first.probability / first.probability.sum())
 
     ends = terminal[outcomes.next_state]

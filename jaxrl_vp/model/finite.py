@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl_vp.errors import ModelError
-from jaxrl_vp.model import edits, episodes
+from jaxrl_vp.model import episodes
 from jaxrl_vp.model.checks import check_labels, checked_outcomes, checked_start
+from jaxrl_vp.model.edits import Row, new_start
 from jaxrl_vp.model.parts import Labels, Outcomes, Start
 from jaxrl_vp.model.sources.arrays import parts_from_arrays
 
@@ -20,20 +21,40 @@ _REAL_COLUMNS = ("probability", "reward", "duration")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A finite MDP, SMDP or POMDP: a list of outcomes for each allowed (state, action).
+    """A finite MDP, SMDP or POMDP, which the exact solvers solve and a sweep simulates.
 
-    Every Model has been checked, and its arrays are read-only. Its outcomes are sorted by
-    (state, action) and all have a probability above 0.
+    Get one from `problems.load`, from `read_model` or from a `from_...` method. It lists the
+    possible outcomes of each allowed (state, action). It is checked when it is built and never
+    changes: each `with_...` method returns a new model.
+
+    Attributes:
+        outcomes: parallel, read-only arrays `state`, `action`, `probability`, `next_state`,
+            `reward`, `duration` and `observation`. They are sorted by (state, action), and every
+            probability is above 0.
+        first: the joint distribution of the first state and the first observation.
+        labels: the names of the `states`, `actions` and `observations`, as strings.
+        name: what the model is called in tables and plots.
+        discount: the discount that its file gave. It is applied only if you pass it on.
+        costs: whether the rewards are negated costs, so that answers are printed as costs.
+        left_out: a sentence for each part of its source that was set aside.
+        restarting_pairs: after `with_restart`, the values of `pair` that may end an episode.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> transitions = [[[0.5, 0.5], [1, 0]], [[0, 1], [1, 0]]]  # (state, action, next state)
+        >>> model = vp.Model.from_arrays(transitions, rewards=[[4, 1], [0, -2]])
+        >>> round(vp.exact.solve(model).mean, 6)
+        2.0
     """
 
     outcomes: Outcomes
     first: Start
     labels: Labels
     name: str = "model"
-    discount: float | None = None  # the one that a file suggests; nothing applies it unasked
-    costs: bool = False  # rewards are negated costs, and answers are shown as costs
-    left_out: tuple[str, ...] = ()  # what its source held and it does not, in words
-    restarting_pairs: tuple[int, ...] = ()  # after `with_restart`, those that may end an episode
+    discount: float | None = None
+    costs: bool = False
+    left_out: tuple[str, ...] = ()
+    restarting_pairs: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         labels = Labels(*(tuple(map(str, names)) for names in self.labels))
@@ -64,7 +85,7 @@ class Model:
         observation_labels: Sequence[Any] | None = None,
         name: str = "model",
     ) -> "Model":
-        """Build a model from dense arrays.
+        """Build a model from dense arrays, with S states, A actions and O observations.
 
         Args:
             transitions: (S, A, S) probabilities. Rows of barred actions are ignored.
@@ -73,12 +94,17 @@ class Model:
             allowed: (S, A) booleans; all by default.
             observations: (S, O), the distribution of what is seen in each state.
             start: (S,) probabilities; uniform by default.
+            state_labels: the states' names; by default, their indices.
+            action_labels: the actions' names.
+            observation_labels: the observations' names.
+            name: what the model is called in tables and plots.
+
+        Returns:
+            The model. It is a POMDP if `observations` hide the state.
         """
+        arrays = transitions, rewards, durations, allowed, observations, start
         names = state_labels, action_labels, observation_labels
-        parts = parts_from_arrays(
-            transitions, rewards, durations, allowed, observations, start, names
-        )
-        return cls(*parts, name=name)
+        return cls(*parts_from_arrays(*arrays, names), name=name)
 
     # The next four import pandas or SciPy, so they load their modules on first use.
 
@@ -102,13 +128,25 @@ class Model:
                 of numbers or flags is refused, unless it is in `columns` or `ignore`.
             columns: what columns with other titles hold, such as `{"days": "duration"}`.
             ignore: the titles of columns to set aside.
-            distinct: labels that look like slips, but are meant as written.
+            distinct: labels that look like typing mistakes, but are correct.
             terminal: the named states that have no rows because they end an episode.
             outcome: which model to take, if an idoutcome column packs several.
             name: what the model is called in tables and plots.
 
         Returns:
             The model. Its `left_out` lists what was set aside.
+
+        Examples:
+            >>> import jaxrl_vp as vp
+            >>> table = {
+            ...     "state": ["good", "good", "worn"],
+            ...     "action": ["run", "run", "repair"],
+            ...     "next_state": ["good", "worn", "good"],
+            ...     "probability": [0.9, 0.1, 1],
+            ...     "cost": [0, 0, 15],
+            ... }
+            >>> vp.Model.from_frame(table, name="machine")
+            <Model machine: 2 states, 2 actions>
         """
         from jaxrl_vp.model.sources.frames import fields_from_frame
 
@@ -134,7 +172,7 @@ class Model:
             columns: as for `from_frame`. A column mapped to "count" says how often its row
                 was seen.
             ignore: the titles of columns to set aside.
-            distinct: labels that look like slips, but are meant as written.
+            distinct: labels that look like typing mistakes, but are correct.
             terminal: the states that end an episode.
             drop_dead_ends: leave out other states that are never left, and the transitions that
                 lead to them, with a warning that lists them. By default they are refused: the
@@ -192,15 +230,17 @@ class Model:
 
     @property
     def n_states(self) -> int:
+        """The number of states, S."""
         return len(self.labels.states)
 
     @property
     def n_actions(self) -> int:
+        """The number of actions, A. A state may bar some of them."""
         return len(self.labels.actions)
 
     @property
     def n_observations(self) -> int:
-        """The number of states, in a fully observed model."""
+        """The number of observations, O. In a fully observed model, that of the states."""
         return len(self.labels.observations)
 
     @cached_property
@@ -210,7 +250,7 @@ class Model:
 
     @cached_property
     def allowed(self) -> np.ndarray:
-        """(S, A) booleans."""
+        """(S, A) booleans: the actions that each state allows."""
         allowed = np.zeros((self.n_states, self.n_actions), bool)
         allowed.flat[self.pair] = True
         return _read_only(allowed)
@@ -245,10 +285,12 @@ class Model:
 
     @cached_property
     def is_partially_observed(self) -> bool:
+        """Whether the model is a POMDP, in which the observation is not the state."""
         return self.n_observations != self.n_states or not np.array_equal(*self.sightings)
 
     @cached_property
     def has_durations(self) -> bool:
+        """Whether the model is an SMDP, in which some transition does not take 1 unit of time."""
         return bool((self.outcomes.duration != 1).any())
 
     @cached_property
@@ -262,17 +304,39 @@ class Model:
         return episodes.can_always_end(self.outcomes, self.start, self.terminal)
 
     def with_restart(self) -> "Model":
-        """Return the continuing task in which a step into a terminal state leads to the start.
+        """Make an episodic model continuing: a step into a terminal state leads to the start.
 
-        Terminal states keep their indices, so policies carry over, but are no longer visited.
+        The step keeps its reward, so a policy's long-run mean is the expected total of an episode
+        over its expected length.
+
+        Returns:
+            A new model. Terminal states keep their indices, so policies carry over, but they are no
+            longer visited.
         """
         outcomes, first = episodes.restarted(self.outcomes, self.first, self.terminal)
         pairs = np.unique(self.pair[self.terminal[self.outcomes.next_state]])
         return replace(self, outcomes=outcomes, first=first, restarting_pairs=tuple(pairs.tolist()))
 
     def with_reward(self, value: float, state: Any, action: Any, next_state: Any = None) -> "Model":
-        """Return a copy in which an action, or only its step to `next_state`, pays `value`."""
-        return replace(self, outcomes=edits.set_reward(self, value, state, action, next_state))
+        """Change what an action pays in one state.
+
+        Args:
+            value: the new reward. In a model of costs, minus the cost.
+            state: the state's label.
+            action: the action's label.
+            next_state: change only the outcomes that lead to this state; by default, all.
+
+        Returns:
+            A new model.
+
+        Examples:
+            >>> import jaxrl_vp as vp
+            >>> model = vp.problems.load("gosavi-2").with_reward(100, state="1", action="1")
+            >>> vp.exact.solve(model).actions["1"]
+            '1'
+        """
+        row = Row(self.outcomes, self.labels, state, action)
+        return replace(self, outcomes=row.with_reward(value, next_state))
 
     def with_probability(
         self,
@@ -284,18 +348,35 @@ class Model:
         reward: float | None = None,
         duration: float | None = None,
     ) -> "Model":
-        """Return a copy with one probability set, and the rest of its row scaled to fit.
+        """Change one transition probability, and scale the action's others to fit.
 
-        A new transition needs a `reward` and a `duration`, unless all in its row have the same.
+        Args:
+            value: the new probability.
+            state: the state's label.
+            action: the action's label.
+            next_state: the label of the state that it leads to.
+            reward: what the transition pays. A new transition needs it, unless all the action's
+                outcomes pay the same.
+            duration: how long it takes, needed in the same way.
+
+        Returns:
+            A new model.
         """
-        outcomes = edits.set_probability(
-            self, value, state, action, next_state, reward=reward, duration=duration
-        )
+        row, hidden = Row(self.outcomes, self.labels, state, action), self.is_partially_observed
+        outcomes = row.with_probability(value, next_state, hidden, reward=reward, duration=duration)
         return replace(self, outcomes=outcomes)
 
     def with_start(self, start: Any) -> "Model":
-        """Return a copy that starts in one state, or by a dict of states and probabilities."""
-        return replace(self, first=edits.set_start(self, start))
+        """Change where the process starts.
+
+        Args:
+            start: a state's label, or a dict from labels to probabilities.
+
+        Returns:
+            A new model.
+        """
+        first = new_start(start, self.first, self.labels.states, self.is_partially_observed)
+        return replace(self, first=first)
 
     def fully_observed(self) -> "Model":
         """Return the same process with its state in view."""
@@ -319,6 +400,14 @@ class Model:
 
     @classmethod
     def from_columns(cls, columns: Mapping[Any, Any]) -> "Model":
+        """Rebuild a model from its stored form.
+
+        Args:
+            columns: the arrays that `to_columns` returned.
+
+        Returns:
+            The same model.
+        """
         about = json.loads(np.asarray(columns["about"]).item())
         return cls(
             Outcomes(*(columns[name] for name in Outcomes._fields)),

@@ -13,11 +13,13 @@ LIMITS = {
 
 
 def check_size(kind: str, count: int) -> None:
+    """Refuse a count above the limit of its kind."""
     if count > LIMITS[kind]:
         raise ModelError(f"{count:,} {kind} are over the limit of {LIMITS[kind]:,}")
 
 
 def check_shape(n_states: int, n_actions: int, n_observations: int = 1) -> None:
+    """Refuse too many states, actions, observations or (state, action) pairs."""
     check_size("states", n_states)
     check_size("actions", n_actions)
     check_size("observations", n_observations)

@@ -29,14 +29,8 @@ class Outcomes(NamedTuple):
 
     def merged(self) -> "Outcomes":
         """Add up outcomes that agree in all but probability, and sort them."""
-        keys = (
-            self.state,
-            self.action,
-            self.next_state,
-            self.observation,
-            self.reward,
-            self.duration,
-        )
+        step = self.state, self.action, self.next_state, self.observation
+        keys = *step, self.reward, self.duration
         order = np.lexsort(keys[::-1])
         differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
         firsts = np.flatnonzero(np.append(True, differs))
@@ -57,8 +51,13 @@ class Start(NamedTuple):
         states = np.arange(len(probability))
         return cls(states, states, probability)
 
+    def take(self, index: np.ndarray) -> "Start":
+        return Start(*(column[index] for column in self))
+
 
 class Labels(NamedTuple):
+    """The names of a model's states, actions and observations, in the order of their indices."""
+
     states: tuple[str, ...]
     actions: tuple[str, ...]
     observations: tuple[str, ...]
@@ -69,11 +68,12 @@ class Labels(NamedTuple):
 
 
 def numbered(count: int) -> tuple[str, ...]:
-    """The labels of things that have no names: "0", "1" and so on."""
+    """Return the labels of things that have no names: "0", "1" and so on."""
     return tuple(map(str, range(count)))
 
 
 def find_label(kind: str, label: Any, labels: tuple[str, ...]) -> int:
+    """Return a label's index, or raise an error that names the nearest label."""
     for text in str(label), str(label).strip():
         if text in labels:
             return labels.index(text)

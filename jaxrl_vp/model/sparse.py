@@ -1,6 +1,7 @@
 """Operations on lists of entries and of edges, in time and memory that grow with their length."""
 
 import numpy as np
+import scipy  # which loads its parts on first use
 
 from jaxrl_vp.model.limits import check_size
 
@@ -21,18 +22,18 @@ def join(keys: np.ndarray, sorted_keys: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def reachable(sources: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
     """Return a mask of the nodes that edges tail -> head lead to from the mask `sources`."""
-    from scipy.sparse import csgraph, csr_array
-
-    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=(len(sources),) * 2)
     if not sources.any():
         return sources
-    return np.isfinite(csgraph.dijkstra(graph, indices=np.flatnonzero(sources), min_only=True))
+    graph, ends = _graph(len(sources), tails, heads), np.flatnonzero(sources)
+    return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=ends, min_only=True))
 
 
 def on_cycles(n_nodes: int, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
     """Return a mask of the nodes that can be returned to."""
-    from scipy.sparse import csgraph, csr_array
-
-    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=(n_nodes, n_nodes))
-    _, component = csgraph.connected_components(graph, connection="strong")
+    graph = _graph(n_nodes, tails, heads)
+    _, component = scipy.sparse.csgraph.connected_components(graph, connection="strong")
     return np.bincount(tails[component[tails] == component[heads]], minlength=n_nodes) > 0
+
+
+def _graph(n_nodes: int, tails: np.ndarray, heads: np.ndarray) -> "scipy.sparse.csr_array":
+    return scipy.sparse.csr_array((np.ones(len(tails)), (tails, heads)), (n_nodes, n_nodes))

@@ -25,6 +25,8 @@ class _Layer(NamedTuple):
 
 
 class Cells:
+    """One of the tables T, O and R. Cells that are never set are 0."""
+
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
         self._indices, self._values, self._lines = array("i"), array("d"), array("i")

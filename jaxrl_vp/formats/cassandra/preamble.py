@@ -7,15 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from jaxrl_vp.errors import ModelError
-from jaxrl_vp.formats.cassandra.syntax import (
-    ANY,
-    TABLES,
-    Axis,
-    Statement,
-    is_number,
-    number,
-    numbers,
-)
+from jaxrl_vp.formats.cassandra import syntax
+from jaxrl_vp.formats.cassandra.syntax import ANY, Declared, Statement
 from jaxrl_vp.model import Labels, Start
 from jaxrl_vp.model.checks import checked_start
 from jaxrl_vp.model.limits import check_shape
@@ -24,10 +17,12 @@ T = TypeVar("T")
 
 
 class Preamble:
+    """The statements of a file other than T:, O: and R:, in whatever order they come."""
+
     def __init__(self, statements: Iterable[Statement]) -> None:
         self._found: dict[str, Statement] = {}
         for statement in statements:
-            if statement.head not in TABLES:
+            if not statement.is_table:
                 key = statement.head.split()[0]
                 if earlier := self._found.get(key):
                     raise statement.error(f"{key} was already given on line {earlier.line}")
@@ -50,10 +45,10 @@ class Preamble:
             return Start.in_view(np.full(self.states.size, 1 / self.states.size))
         return self._parse("start", self._start)
 
-    def _axis(self, kind: str) -> Axis:
+    def _axis(self, kind: str) -> Declared:
         if f"{kind}s" not in self._found:
             raise ModelError(f"there is no '{kind}s:' statement")
-        return self._parse(f"{kind}s", partial(Axis, kind))
+        return self._parse(f"{kind}s", partial(Declared, kind))
 
     def _parse(self, key: str, parse: Callable[[list[str]], T]) -> T:
         words = self._found[key].words()
@@ -66,11 +61,11 @@ class Preamble:
         head, states = self._found["start"].head, self.states
         if head == "start" and len(words) == 1 and words[0].lower() == "uniform":
             words = words if words[0] in states.names else ["*"]
-        elif head == "start" and all(map(is_number, words)):
+        elif head == "start" and all(map(syntax.is_number, words)):
             index = len(words) == 1 and words[0].isdigit() and (states.size > 1 or words == ["0"])
             named = len(words) != states.size and all(word in states.names for word in words)
             if not index and not named:
-                given = Start.in_view(numbers(" ".join(words), states.size))
+                given = Start.in_view(syntax.numbers(" ".join(words), states.size))
                 return checked_start(given, Labels(*[states.labels] * 3))
             if self.observations and not named:
                 raise ModelError(
@@ -86,7 +81,7 @@ class Preamble:
 
 
 def _discount(words: list[str]) -> float:
-    discount = number(" ".join(words))
+    discount = syntax.number(" ".join(words))
     if not 0 <= discount <= 1:
         raise ModelError(f"the discount must be from 0 to 1, not {discount:g}")
     return discount

@@ -13,14 +13,7 @@ import numpy as np
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.formats.cassandra.cells import Cells
 from jaxrl_vp.formats.cassandra.preamble import Preamble
-from jaxrl_vp.formats.cassandra.syntax import (
-    TABLES,
-    Statement,
-    is_number,
-    number,
-    numbers,
-    statements,
-)
+from jaxrl_vp.formats.cassandra.syntax import Statement, is_number, number, numbers, statements
 from jaxrl_vp.model import Model, Outcomes, Start
 from jaxrl_vp.model.checks import ROW_TOLERANCE, normalised
 from jaxrl_vp.model.sparse import join
@@ -29,21 +22,22 @@ _KEYWORDS = ("uniform", "identity", "reset")
 
 
 def read(path: Path, encoding: str = "utf-8-sig") -> Model:
+    """Read a .pomdp or .mdp file."""
     # Comments may be in any encoding; what is left without them must be valid.
     text = path.read_text(encoding, errors="replace")
     text = re.sub("#.*", "", text).replace("*", " * ")
     if "\N{REPLACEMENT CHARACTER}" in text:
         raise UnicodeError
     preamble = Preamble(statements(text))
-    tables = _Tables(preamble)
+    tables = _Matrices(preamble)
     for statement in statements(text):
-        if statement.head in TABLES:
+        if statement.is_table:
             tables.apply(statement)
     outcomes, first = tables.outcomes()
     return Model(outcomes, first, preamble.labels, path.stem, preamble.discount, preamble.costs)
 
 
-class _Tables:
+class _Matrices:
     def __init__(self, preamble: Preamble) -> None:
         self.preamble = preamble
         action, state, seen = preamble.actions, preamble.states, preamble.observations

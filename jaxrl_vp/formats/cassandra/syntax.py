@@ -18,21 +18,26 @@ from jaxrl_vp.model.limits import check_size
 from jaxrl_vp.model.parts import numbered
 
 ANY = -1  # the wildcard, as an index
-TABLES = ("T", "O", "R")
-PREAMBLE = ("discount", "values", "states", "actions", "observations")
-STARTS = ("start", "start include", "start exclude")
-
-_HEADS = {head.lower(): head for head in TABLES + PREAMBLE + STARTS}
+_TABLES = "T", "O", "R"
+_PREAMBLE = "discount", "values", "states", "actions", "observations"
+_STARTS = "start", "start include", "start exclude"
+_HEADS = {head.lower(): head for head in _TABLES + _PREAMBLE + _STARTS}
 _HEAD = re.compile(r"(?<!\S)(start\s++(?:in|ex)clude|[^\s:]++)((?:\s*+:\s*+[^\s:]++)++)", re.I)
 _NUMBER = re.compile(r"[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?")
 _INDEX = re.compile(r"[0-9]{1,30}")
 
 
 class Statement(NamedTuple):
+    """A head such as T, the fields that colons join to it, and the text up to the next head."""
+
     head: str
     fields: list[str]
     body: str
     line: int
+
+    @property
+    def is_table(self) -> bool:
+        return self.head in _TABLES
 
     def error(self, message: object) -> ModelError:
         return ModelError(f"line {self.line}: {message}")
@@ -63,6 +68,7 @@ def statements(text: str) -> Iterator[Statement]:
 
 
 def is_number(word: str) -> bool:
+    """Say whether a word is a number in the format's grammar."""
     return _NUMBER.fullmatch(word) is not None
 
 
@@ -74,6 +80,7 @@ def number(text: str) -> float:
 
 
 def numbers(text: str, count: int) -> np.ndarray:
+    """Read exactly `count` finite numbers."""
     try:
         values = np.fromiter(map(float, _words(text)), float)
     except ValueError:
@@ -90,7 +97,7 @@ def _words(text: str) -> Iterator[str]:
     return chain.from_iterable(map(str.split, text.splitlines()))
 
 
-class Axis:
+class Declared:
     """The states, actions or observations, declared by a count or a list of names."""
 
     def __init__(self, kind: str, words: list[str]) -> None:

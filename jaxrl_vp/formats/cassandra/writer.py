@@ -17,6 +17,7 @@ _ROUNDING = 1e-12
 
 
 def write(model: Model, path: Path) -> None:
+    """Write a .pomdp or .mdp file, or say what the format cannot hold."""
     with_observations = path.suffix.lower() == ".pomdp"
     if model.is_partially_observed and not with_observations:
         raise ModelError("an .mdp file cannot hold observations. Write .pomdp")

@@ -22,6 +22,7 @@ def parts_from_arrays(
     start: ArrayLike | None,
     names: tuple[Sequence[Any] | None, Sequence[Any] | None, Sequence[Any] | None],
 ) -> tuple[Outcomes, Start, Labels]:
+    """Check the arguments of `Model.from_arrays`, and list the outcomes that they describe."""
     if len(shape := getattr(transitions, "shape", ())) == 3:
         check_shape(*shape[:2])
     if observations is None and names[2] is not None:
@@ -63,6 +64,7 @@ def parts_from_arrays(
 
 
 def allowed_mask(allowed: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    """Return `allowed` as checked booleans; by default, all true."""
     mask = np.ones(shape) if allowed is None else _shaped("allowed", allowed, shape)
     if not np.isin(mask, (0, 1)).all():
         raise ModelError("allowed must hold only True and False")

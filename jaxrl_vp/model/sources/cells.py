@@ -45,6 +45,7 @@ def numbers(column: pd.Series) -> np.ndarray:
 
 
 def flags(column: pd.Series) -> np.ndarray:
+    """Return a column of true and false, yes and no, or 1 and 0, as booleans."""
     words = column.astype(str).str.strip().str.lower()
     true = words.isin(_TRUE).to_numpy()
     refuse_cells(column, ~true & ~words.isin(_FALSE).to_numpy(), "true or false")
@@ -87,6 +88,7 @@ def as_seen(label: Any) -> str:
 
 
 def as_id(text: str) -> str | None:
+    """Return a whole number in its plain spelling, or None for any other text."""
     match = _WHOLE.fullmatch(text)
     if not match or not float(text).is_integer():
         return None
@@ -126,6 +128,7 @@ def is_row_number(column: pd.Series, is_leading: bool) -> bool:
 
 
 def refuse_cells(column: pd.Series, bad: np.ndarray, rule: str) -> None:
+    """Raise an error that names the first bad cell, if there is one."""
     if bad.any():
         cell = str(column.iloc[bad.argmax()])
         raise ModelError(
@@ -141,6 +144,7 @@ def place(rows: pd.Index) -> str:
 
 
 def listed(items: Iterable[Any]) -> str:
+    """List the first few items in a message."""
     shown = [repr(item)[:40] for item in islice(items, 9)]
     return ", ".join(shown[:8]) + ", ..." * (len(shown) > 8)
 

@@ -28,7 +28,7 @@ _MEANINGS = {word: name for name, words in SPELLINGS.items() for word in words.s
 _UNNAMED = re.compile(r"Unnamed: [0-9.]+")
 
 
-class Header:
+class Titles:
     """The titles of a table, read with the user's `columns=` and `ignore=`.
 
     Attributes:
@@ -137,6 +137,7 @@ def count_known(titles: Iterable[str], columns: Any) -> int:
 
 
 def checked_mapping(columns: Any) -> Mapping[Any, str]:
+    """Return the user's `columns=` as a dict."""
     if columns is not None and not isinstance(columns, Mapping):
         raise InputError("columns must be a dict from your titles to our names")
     return columns or {}

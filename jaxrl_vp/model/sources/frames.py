@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from jaxrl_vp.errors import InputError, ModelError, unknown_name
 from jaxrl_vp.model.checks import check_values, checked_outcomes
 from jaxrl_vp.model.episodes import absorbing
 from jaxrl_vp.model.limits import check_size
-from jaxrl_vp.model.parts import Labels, Start
+from jaxrl_vp.model.parts import Labels, Outcomes, Start
 from jaxrl_vp.model.sources.cells import coded, listed, numbers, place, refuse_cells
-from jaxrl_vp.model.sources.columns import Header
+from jaxrl_vp.model.sources.columns import Titles
 from jaxrl_vp.model.sources.rows import Rows
 from jaxrl_vp.model.sparse import on_cycles, reachable
 
@@ -21,6 +22,7 @@ from jaxrl_vp.model.sparse import on_cycles, reachable
 def fields_from_frame(
     table: Any, columns: Any, ignore: Any, distinct: Any, terminal: Any, outcome: Any
 ) -> dict[str, Any]:
+    """Return a Model's fields from a table with one row for each outcome."""
     every, left_out = _known_columns(table, columns, ignore, logged=False)
     frame = _one_outcome(every, outcome)
     if others := len(every) - len(frame):
@@ -31,19 +33,13 @@ def fields_from_frame(
     outcomes = rows.outcomes._replace(probability=numbers(frame["probability"]))
     outcomes = outcomes.extended(absorbing(np.flatnonzero(rows.rowless), len(rows.labels.actions)))
     checked_outcomes(outcomes, rows.labels, rows.place)
-    return {
-        "outcomes": outcomes,
-        "first": Start.in_view(rows.start()),
-        "labels": rows.labels,
-        "discount": rows.discount(),
-        "costs": rows.costs,
-        "left_out": tuple(left_out),
-    }
+    return _fields(rows, outcomes, np.ones(len(rows.labels.states), bool), left_out)
 
 
 def fields_from_samples(
     table: Any, columns: Any, ignore: Any, distinct: Any, terminal: Any, drop_dead_ends: bool
 ) -> dict[str, Any]:
+    """Return a Model's fields from a table with one row for each observed transition."""
     frame, left_out = _known_columns(table, columns, ignore, logged=True)
     if "probability" in frame:
         raise ModelError(
@@ -75,20 +71,21 @@ def fields_from_samples(
     outcomes = outcomes.extended(absorbing(np.flatnonzero(rows.terminal), len(actions)))
     outcomes = outcomes.take(np.flatnonzero(kept[outcomes.next_state])).merged()
     pair = outcomes.state * len(actions) + outcomes.action
-    renumber = kept.cumsum() - 1
-    states = tuple(label for label, keep in zip(states, kept, strict=True) if keep)
+    shares = outcomes.probability / np.bincount(pair, outcomes.probability)[pair]
+    return _fields(rows, outcomes._replace(probability=shares), kept, left_out)
+
+
+def _fields(rows: Rows, outcomes: Outcomes, kept: np.ndarray, notes: list[str]) -> dict[str, Any]:
+    """Return a Model's fields, with the states that are kept numbered anew."""
+    state, after = np.take(kept.cumsum() - 1, [outcomes.state, outcomes.next_state])
+    states = tuple(compress(rows.labels.states, kept))
     return {
-        "outcomes": outcomes._replace(
-            state=renumber[outcomes.state],
-            probability=outcomes.probability / np.bincount(pair, outcomes.probability)[pair],
-            next_state=renumber[outcomes.next_state],
-            observation=renumber[outcomes.next_state],
-        ),
+        "outcomes": outcomes._replace(state=state, next_state=after, observation=after),
         "first": Start.in_view(rows.start(kept)),
-        "labels": Labels(states, actions, states),
+        "labels": Labels(states, rows.labels.actions, states),
         "discount": rows.discount(),
         "costs": rows.costs,
-        "left_out": tuple(left_out),
+        "left_out": tuple(notes),
     }
 
 
@@ -125,7 +122,7 @@ def _known_columns(
     frame = _as_frame(table)
     if not logged:
         check_size("outcomes", len(frame))
-    header = Header(list(frame.columns), columns, ignore, logged=logged)
+    header = Titles(list(frame.columns), columns, ignore, logged=logged)
     frame = frame.dropna(how="all")
     if frame.empty:
         raise ModelError("the table has no rows")

@@ -66,7 +66,7 @@ class Rows:
                 f"{self.place(rows[:1])}state {name!r} is reached but never left. {hint}{advice}"
             )
 
-    def start(self, kept: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def start(self, kept: np.ndarray) -> np.ndarray:
         start = np.ones(len(self.labels.states))
         if "start_probability" not in self.frame:
             start[self._n_given :] = 0  # nothing starts in the end that we added
@@ -119,7 +119,9 @@ class Rows:
             is_apart = not np.isin(action[own], action[state == index[meant]]).any()
             follows = not own[0] and (after[:-1][own[1:]] == index[meant]).all()
             if is_apart or (self._is_log and (follows or name[0] == meant[0])):
-                fault = f"state {name!r} is never reached, and may be a slip for {meant!r}. Mend it"
+                fault = (
+                    f"state {name!r} is never reached, and may be a typo for {meant!r}. Correct it"
+                )
                 self._refuse(own, name, fault)
 
     def _refuse_stray_actions(self, actions: tuple[str, ...], action: np.ndarray) -> None:
@@ -130,7 +132,7 @@ class Rows:
         once = {actions[k]: k for k in np.flatnonzero(np.bincount(action) == 1) if self._is_log}
         for name, meant in slips.misspellings(list(once), actions):
             if name[0] == meant[0] and as_seen(meant) not in self._distinct:
-                fault = f"action {name!r} occurs once, and may be a slip for {meant!r}. Mend it"
+                fault = f"action {name!r} occurs once, and may be a typo for {meant!r}. Correct it"
                 self._refuse(action == once[name], name, fault)
 
     def _refuse(self, rows: np.ndarray, label: str, fault: str) -> None:

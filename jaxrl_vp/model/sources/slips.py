@@ -27,6 +27,7 @@ def twins(labels: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 
 def is_wildcard(label: str) -> bool:
+    """Say whether a label reads like "any state", or like a ditto mark."""
     return _WILDCARD.fullmatch(label) is not None
 
 

@@ -14,6 +14,7 @@ from jaxrl_vp.model.sources.arrays import allowed_mask
 def parts_from_mdptoolbox(
     transitions: Any, rewards: Any, allowed: Any
 ) -> tuple[Outcomes, Start, Labels]:
+    """Check the arguments of `Model.from_mdptoolbox`, and list the outcomes that they describe."""
     try:
         matrices = [sparse.coo_array(matrix, dtype=float) for matrix in transitions]
     except (TypeError, ValueError):

@@ -11,17 +11,8 @@ from jaxrl_vp.errors import ModelError
 
 # Gymnasium's own wrappers that pass every transition on as it is. No trial of any other could show
 # that it does the same in every state and after any number of steps.
-_WATCHERS = {
-    "Env",
-    "Wrapper",
-    "PassiveEnvChecker",
-    "OrderEnforcing",
-    "TimeLimit",
-    "RecordEpisodeStatistics",
-    "RenderCollection",
-    "RecordVideo",
-    "HumanRendering",
-}
+_CHECKERS = {"PassiveEnvChecker", "OrderEnforcing", "TimeLimit", "RecordEpisodeStatistics"}
+_WATCHERS = {"Env", "Wrapper", *_CHECKERS, "RenderCollection", "RecordVideo", "HumanRendering"}
 
 
 def frame_from_gymnasium(environment: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -94,7 +85,5 @@ def _owners(environment: Any, method: str) -> list[Any]:
 
 
 def _is_gymnasiums(owner: Any, names: set[str]) -> bool:
-    is_class = isinstance(owner, type)
-    return (
-        is_class and owner.__module__.startswith(("gymnasium.", "gym.")) and owner.__name__ in names
-    )
+    is_theirs = isinstance(owner, type) and owner.__module__.startswith(("gymnasium.", "gym."))
+    return is_theirs and owner.__name__ in names

@@ -176,7 +176,7 @@ def test_spaces_make_no_second_action_or_id_and_blank_rows_nothing():
     ("column", "label", "message"),
     [
         *[
-            ("state", s, "may be a slip for 'leaky'")
+            ("state", s, "may be a typo for 'leaky'")
             for s in ("laeky", "leky", "leakyy", "leaky_", "keaky")
         ],
         *[("state", s, "not a wildcard") for s in ("*", "any", "All", '"')],
@@ -236,13 +236,13 @@ def test_a_like_name_loads_where_the_table_shows_that_it_is_a_start(build):
 
 
 def test_a_slip_in_a_log_is_found_though_its_action_was_also_logged_rightly():
-    with pytest.raises(vp.ModelError, match=r"row 1: state 'fien' .* slip for 'fine'"):
+    with pytest.raises(vp.ModelError, match=r"row 1: state 'fien' .* typo for 'fine'"):
         vp.Model.from_samples(LOG.assign(state=["fine", "fien", "leaky"]))
 
 
 def test_a_mistyped_action_in_a_log_is_refused():
     table = LOG.loc[[0, 0, 1, 2]].reset_index(drop=True)
-    with pytest.raises(vp.ModelError, match=r"row 1: action 'ues' occurs once.* slip for 'use'"):
+    with pytest.raises(vp.ModelError, match=r"row 1: action 'ues' occurs once.* typo for 'use'"):
         vp.Model.from_samples(table.assign(action=["use", "ues", "use", "service"]))
     honest = ["hold", "fold", "order 1", "order 2"]
     assert vp.Model.from_samples(table.assign(action=honest)).n_actions == 4
@@ -252,7 +252,7 @@ def test_a_slip_is_found_among_thousands_of_states():
     letters = np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), (3000, 9))
     names = list(map("".join, letters))
     table = {"state": [*names, names[7][1:]], "action": ["go"] * 3000 + ["rest"]}
-    with pytest.raises(vp.ModelError, match=f"slip for '{names[7]}'"):
+    with pytest.raises(vp.ModelError, match=f"typo for '{names[7]}'"):
         vp.Model.from_frame(table | {"next_state": names[7], "probability": 1, "reward": 0})
 
 
