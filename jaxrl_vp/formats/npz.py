@@ -46,12 +46,12 @@ def write(model: Model, path: Path) -> None:
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
-        if twice := [name for name, count in Counter(archive.files).items() if count > 1]:
+    with zipfile.ZipFile(path) as archive:
+        check_size("bytes", sum(_declared_bytes(archive, member) for member in archive.namelist()))
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        if twice := [name for name, count in Counter(arrays.files).items() if count > 1]:
             raise ModelError(f"the archive holds {twice[0]!r} twice")
-        members = archive.zip.namelist()
-        check_size("bytes", sum(_declared_bytes(archive.zip, member) for member in members))
-        return dict(archive)
+        return dict(arrays)
 
 
 def _declared_bytes(archive: zipfile.ZipFile, member: str) -> int:

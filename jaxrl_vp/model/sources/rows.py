@@ -120,7 +120,7 @@ class Rows:
             follows = not own[0] and (after[:-1][own[1:]] == index[meant]).all()
             if is_apart or (self._is_log and (follows or name[0] == meant[0])):
                 fault = (
-                    f"state {name!r} is never reached, and may be a typo for {meant!r}. Correct it"
+                    f"state {name!r} is never reached, and may be a typo for {meant!r}. Fix it"
                 )
                 self._refuse(own, name, fault)
 
@@ -132,7 +132,7 @@ class Rows:
         once = {actions[k]: k for k in np.flatnonzero(np.bincount(action) == 1) if self._is_log}
         for name, meant in slips.misspellings(list(once), actions):
             if name[0] == meant[0] and as_seen(meant) not in self._distinct:
-                fault = f"action {name!r} occurs once, and may be a typo for {meant!r}. Correct it"
+                fault = f"action {name!r} occurs once, and may be a typo for {meant!r}. Fix it"
                 self._refuse(action == once[name], name, fault)
 
     def _refuse(self, rows: np.ndarray, label: str, fault: str) -> None:
