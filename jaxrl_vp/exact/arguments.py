@@ -5,15 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxrl_vp.errors import (
-    InputError,
-    ModelError,
-    check_count,
-    check_discount,
-    check_number,
-    check_penalty,
-)
+from jaxrl_vp.errors import InputError, ModelError, check_count, check_number
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import Discounted, Objective, objective_from
 
 
 def check_model(model: Any) -> None:
@@ -34,15 +28,15 @@ def check_fully_observed(model: Model) -> None:
 
 
 def checked_objective(
-    model: Any, penalty: Any, discount: Any, *, allows_total: bool = False
-) -> tuple[float, float | None]:
+    model: Any, penalty: Any, discount: Any = None, risk: Any = None, *, allows_total: bool = False
+) -> Objective:
+    """Return the objective that the arguments name. `allows_total` admits a discount of 1."""
     check_model(model)
-    penalty = check_penalty(penalty)
-    if discount is not None and penalty:
-        raise InputError("give a penalty or a discount, not both: the variance is a long-run rate")
-    if discount is not None and allows_total:
-        return penalty, check_number("discount", discount, at_least=0, at_most=1)
-    return penalty, None if discount is None else check_discount(discount)
+    objective = objective_from(penalty, discount, risk)
+    if objective.discount is not None and allows_total:
+        return Discounted(check_number("discount", objective.discount, at_least=0, at_most=1))
+    objective.check()
+    return objective
 
 
 def checked_decay(trace_decay: float | None) -> float:

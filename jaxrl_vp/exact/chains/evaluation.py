@@ -25,6 +25,7 @@ from jaxrl_vp.exact.chains.process import Process, node_contents, node_index, ou
 from jaxrl_vp.exact.chains.small_chains import long_run_rates
 from jaxrl_vp.exact.control.totals import chain_totals, start_total
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance, Objective
 
 _BATCHED_NODES = 100  # beyond this, one chain at a time is quicker
 _BATCH_ENTRIES = 2**18  # of the transition matrices in one batch, so that they stay in the cache
@@ -36,9 +37,14 @@ class Evaluation:
 
     mean: Any
     variance: Any  # of one transition's reward: the papers' psi
-    score: Any
+    objective: Objective
     time_share: np.ndarray  # (..., S)
     _total_variance: Callable[[], Any] = field(repr=False)
+
+    @cached_property
+    def score(self) -> Any:
+        """The objective's score. Reading it raises `ModelError` if the objective has none."""
+        return self.objective.score(self)
 
     @cached_property
     def total_variance(self) -> Any:
@@ -55,15 +61,25 @@ class DiscountedEvaluation:
     values: np.ndarray  # (..., S); NaN for a POMDP's state that can never occur
     start_value: Any
 
+    @property
+    def score(self) -> Any:
+        """The same as `start_value`."""
+        return self.start_value
+
 
 @overload
 def evaluate(
-    model: Model, policy: Any, penalty: float = 0.0, *, discount: None = None
+    model: Model, policy: Any, penalty: float = 0.0, *, discount: None = None, risk: Any = None
 ) -> Evaluation: ...
 @overload
 def evaluate(model: Model, policy: Any, *, discount: float) -> DiscountedEvaluation: ...
 def evaluate(
-    model: Model, policy: Any, penalty: float = 0.0, *, discount: float | None = None
+    model: Model,
+    policy: Any,
+    penalty: float = 0.0,
+    *,
+    discount: float | None = None,
+    risk: Objective | None = None,
 ) -> Evaluation | DiscountedEvaluation:
     """Score a memoryless policy, or a batch of them, in an MDP, SMDP or POMDP.
 
@@ -73,11 +89,13 @@ def evaluate(
         penalty: the price of a unit of variance (the papers' theta).
         discount: gives discounted values instead, with one factor for each transition. At 1
             they are expected totals, which are infinite where the rewards never end.
+        risk: any objective, in place of `penalty` or `discount`.
 
     Returns:
         The long-run rates or, with a discount, the values, with the policy's leading axes.
     """
-    penalty, discount = checked_objective(model, penalty, discount, allows_total=True)
+    objective = checked_objective(model, penalty, discount, risk, allows_total=True)
+    discount = objective.discount
     table = policy_table(policy, model.allowed_by_observation, model.labels)
     tables, which = _distinct(table)
     occurs = np.isin(np.arange(model.n_states), node_contents(model)[0])
@@ -99,8 +117,7 @@ def evaluate(
         return np.array([_total_variance(model, process, table) for table in tables])[which]
 
     mean, variance, share = long_run(model, process, len(tables), lambda batch: tables[batch])
-    score = mean - penalty * variance
-    return Evaluation(mean[which], variance[which], score[which], share[which], total_variances)
+    return Evaluation(mean[which], variance[which], objective, share[which], total_variances)
 
 
 def evaluate_chain(model: Model, policy: np.ndarray, chain: Chain, penalty: float) -> Evaluation:
@@ -112,7 +129,7 @@ def evaluate_chain(model: Model, policy: np.ndarray, chain: Chain, penalty: floa
     table = 1.0 * (process.action[policy, None] == np.arange(model.n_actions))
     share = per_time * process.duration[policy]
     total_variance = partial(_total_variance, model, process, table)
-    return Evaluation(mean, variance, mean - penalty * variance, share, total_variance)
+    return Evaluation(mean, variance, MeanVariance(penalty), share, total_variance)
 
 
 def long_run(

@@ -17,7 +17,7 @@ from jaxrl_vp.model import Model
 _PROCESSES: "WeakKeyDictionary[Model, Process]" = WeakKeyDictionary()
 
 
-class Moments(NamedTuple):
+class RewardMoments(NamedTuple):
     """The reward's mean and variance per unit of time, and its mean per transition."""
 
     mean: np.ndarray
@@ -199,14 +199,14 @@ class Process:
 
     def moments(
         self, per_step: np.ndarray, per_time: np.ndarray, choices: np.ndarray | slice = slice(None)
-    ) -> Moments:
+    ) -> RewardMoments:
         """From how often `choices`, on the last axis, are taken per step and per unit of time."""
         reward = self.reward[choices]
         # Measured from the commonest reward, so that a huge constant has no variance at all.
         excess = reward - reward[per_step.argmax(axis=-1)][..., None]
         excess -= np.einsum("...k,...k", per_step, excess)[..., None]
         variance = np.einsum("...k,...k", per_time, self.spread[choices] + excess**2)
-        return Moments(per_time @ reward, variance, per_step @ reward)
+        return RewardMoments(per_time @ reward, variance, per_step @ reward)
 
     def rates(self, chain: Chain, duration: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The visits to each node per step and per unit of time, from the start distribution."""

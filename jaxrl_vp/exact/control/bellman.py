@@ -14,19 +14,19 @@ from itertools import pairwise
 import numpy as np
 
 from jaxrl_vp.errors import check_number, check_penalty
-from jaxrl_vp.exact.control.mean_variance import (
+from jaxrl_vp.exact.control.policy_iteration import unsettled
+from jaxrl_vp.exact.control.solutions import Solution
+from jaxrl_vp.exact.control.solving import as_solution, completed_solution
+from jaxrl_vp.exact.searches.variance import (
     LEAST_VARIANCE,
     MOST_MEAN,
     MOST_PROBES,
     RELATIVE_TIE,
-    Point,
+    Candidate,
     Probe,
-    Search,
+    VarianceSearch,
     Weights,
 )
-from jaxrl_vp.exact.control.policy_iteration import unsettled
-from jaxrl_vp.exact.control.solutions import Solution
-from jaxrl_vp.exact.control.solving import as_solution, completed_solution
 from jaxrl_vp.model import Model
 
 
@@ -36,7 +36,7 @@ def local_solution(model: Model, penalty: float, centre: float | None = None) ->
     Args:
         centre: the first rho, a reward per transition. By default the risk-neutral optimum's.
     """
-    search, weights = Search(model), Weights(check_penalty(penalty))
+    search, weights = VarianceSearch(model), Weights(check_penalty(penalty))
     if centre is None:
         centre = search.best(MOST_MEAN).step_mean
     optimum = search.climb(weights, check_number("centre", centre), None)
@@ -48,7 +48,7 @@ def bellman_solutions(model: Model, penalty: float) -> list[Solution]:
 
     A policy that is on top only at the one rho where it ties with others may be left out.
     """
-    search, weights = Search(model), Weights(check_penalty(penalty))
+    search, weights = VarianceSearch(model), Weights(check_penalty(penalty))
     search.check_solvable(weights)
     curves = _Curves(search, weights)
     found = [search.best(weights)]
@@ -60,7 +60,7 @@ def bellman_solutions(model: Model, penalty: float) -> list[Solution]:
     return [completed_solution(search, point, weights.penalty) for point in found]
 
 
-def _same_rates(one: Point, other: Point) -> bool:
+def _same_rates(one: Candidate, other: Candidate) -> bool:
     return not any(
         a.beats(b, weights)
         for a, b in ((one, other), (other, one))
@@ -82,10 +82,10 @@ def _landmarks(rewards: np.ndarray) -> list[float]:
 class _Curves:
     """What policies earn as rho varies."""
 
-    def __init__(self, search: Search, weights: Weights) -> None:
+    def __init__(self, search: VarianceSearch, weights: Weights) -> None:
         self.search, self.weights = search, weights
 
-    def trace(self) -> list[Point]:
+    def trace(self) -> list[Candidate]:
         """Return every policy that is on top for some interval of rho."""
         probes = [self._probe(centre, None) for centre in _landmarks(self.search.process.reward)]
         points, spans = [probe.point for probe in probes], list(pairwise(probes))
@@ -112,21 +112,21 @@ class _Curves:
                 spans += [(low, Probe(centre, left)), (Probe(centre, right), high)]
         raise unsettled("the search for all solutions", MOST_PROBES)
 
-    def is_on_top(self, point: Point, centre: float, radius: float = 0.0) -> bool:
+    def is_on_top(self, point: Candidate, centre: float, radius: float = 0.0) -> bool:
         return not self._beats(self._probe(centre, point, radius).point, point, centre, radius)
 
-    def _probe(self, centre: float, near: Point | None, radius: float = 0.0) -> Probe:
+    def _probe(self, centre: float, near: Candidate | None, radius: float = 0.0) -> Probe:
         search = self.search
         rewards = search.centred_rewards(self.weights, centre) + self.weights.penalty * radius**2
         first = near.policy if near else None
         policy = search.optimiser.best_policy(rewards, search.process.duration, first)
         return Probe(centre, search.point(policy))
 
-    def _earned(self, point: Point, centre: float, radius: float = 0.0) -> float:
+    def _earned(self, point: Candidate, centre: float, radius: float = 0.0) -> float:
         miss = (point.step_mean - centre) ** 2 - radius**2
         return point.score(self.weights) - self.weights.penalty * miss / point.step_duration
 
-    def _beats(self, one: Point, other: Point, centre: float, radius: float = 0.0) -> bool:
+    def _beats(self, one: Candidate, other: Candidate, centre: float, radius: float = 0.0) -> bool:
         earned = [self._earned(point, centre, radius) for point in (one, other)]
         rounding = one.rounding(self.weights) + other.rounding(self.weights)
         return earned[0] - earned[1] > rounding + 100 * RELATIVE_TIE * max(map(abs, earned))

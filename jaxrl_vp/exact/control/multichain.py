@@ -25,7 +25,7 @@ from jaxrl_vp.exact.control.policy_iteration import (
     ROUNDING,
     TINY,
     BiasIteration,
-    Optimum,
+    GainOptimum,
     RateIteration,
     TotalIteration,
     advantages,
@@ -41,7 +41,7 @@ class _Destinations(NamedTuple):
     """A policy with the best gain, and the optimum of the merged process that it comes from."""
 
     policy: np.ndarray
-    merged: Optimum
+    merged: GainOptimum
 
 
 class Optimiser:
@@ -68,7 +68,7 @@ class Optimiser:
 
     def optimise(
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None = None
-    ) -> Optimum:
+    ) -> GainOptimum:
         """The same with its Q-values. They are NaN if floats cannot hold them."""
         policy = self._avoiding_huge_costs(reward, duration, policy)
         if self.components.n_parts == 1:
@@ -86,7 +86,7 @@ class Optimiser:
             if (found.gain >= gain - slack - _SAME_GAIN * size - LEAK**0.5).all():
                 return found
         q = np.full(len(reward), np.nan)
-        return Optimum(best.policy, self.chain(best.policy), gain, q, best.merged.bias)
+        return GainOptimum(best.policy, self.chain(best.policy), gain, q, best.merged.bias)
 
     def _avoiding_huge_costs(
         self, reward: np.ndarray, duration: np.ndarray, near: np.ndarray | None
@@ -158,7 +158,7 @@ class Optimiser:
 
     def _with_best_bias(
         self, policy: np.ndarray, fall: np.ndarray, reward: np.ndarray, duration: np.ndarray
-    ) -> Optimum:
+    ) -> GainOptimum:
         process, keeps = self.process, np.flatnonzero(fall == 0)
         found = BiasIteration(process.restricted(keeps)).optimise(
             reward[keeps], duration[keeps], np.searchsorted(keeps, policy)

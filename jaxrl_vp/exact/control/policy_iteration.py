@@ -38,7 +38,7 @@ def unsettled(
     return ModelError(f"{search} has not settled after {steps:,} steps, its limit. {cause}")
 
 
-class Optimum(NamedTuple):
+class GainOptimum(NamedTuple):
     policy: np.ndarray
     chain: Chain
     gain: np.ndarray
@@ -84,7 +84,7 @@ class PolicyIteration(ABC):
 
     def optimise(
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None = None
-    ) -> Optimum:
+    ) -> GainOptimum:
         """Improve `policy` until it is optimal for these rewards and durations of the choices."""
         # A power of 2 rounds nothing, and leaves the exponent free for very long passages. It lies
         # midway to the largest cost, so that the rewards that matter do not underflow beside it.
@@ -103,7 +103,12 @@ class PolicyIteration(ABC):
 
     @abstractmethod
     def _next(
-        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+        self,
+        step: int,
+        old: GainOptimum,
+        merit: np.ndarray,
+        reward: np.ndarray,
+        duration: np.ndarray,
     ) -> np.ndarray:
         """A policy that is better than `old`, some of whose choices have a `merit` above 0."""
 
@@ -113,7 +118,7 @@ class PolicyIteration(ABC):
 
     def _iterate(
         self, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray | None
-    ) -> Optimum:
+    ) -> GainOptimum:
         policy = self._first(policy, reward, duration)
         seen, idle, record = set[int](), 0, 0.0
         closest, least_gap = None, TOLERANCE
@@ -140,7 +145,7 @@ class PolicyIteration(ABC):
 
     def _assess(
         self, policy: np.ndarray, reward: np.ndarray, duration: np.ndarray
-    ) -> tuple[Optimum, np.ndarray, float]:
+    ) -> tuple[GainOptimum, np.ndarray, float]:
         """Return the policy's values, each choice's merit and the optimality equation's residual.
 
         A merit is above 0 only if the choice is better than the policy's own by more than rounding.
@@ -158,7 +163,11 @@ class PolicyIteration(ABC):
             # Before calling a lead negligible, leave out the rewards that its node never meets.
             met = chain.gain(paid, np.ones(len(paid))) + abs(chain.passage.totals(paid))
             gap = (miss / (size + np.minimum(met, paid.max())[process.node] + LEAK)).max()
-        return Optimum(policy, chain, bias.gain, bias.values[process.node] + lead, bias), merit, gap
+        return (
+            GainOptimum(policy, chain, bias.gain, bias.values[process.node] + lead, bias),
+            merit,
+            gap,
+        )
 
     def _improved(self, policy: np.ndarray, merit: np.ndarray) -> np.ndarray:
         better = self.process.greedy(merit)
@@ -188,7 +197,12 @@ class RateIteration(PolicyIteration):
         return self._into_best_class(policy, None, reward, duration)
 
     def _next(
-        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+        self,
+        step: int,
+        old: GainOptimum,
+        merit: np.ndarray,
+        reward: np.ndarray,
+        duration: np.ndarray,
     ) -> np.ndarray:
         policy = self._without_false_classes(old, merit, reward, duration)
         if not self._may_repeat(step):
@@ -204,7 +218,7 @@ class RateIteration(PolicyIteration):
         return self._takes_shortcuts and (warms_up or step in _LEAP_STEPS)
 
     def _without_false_classes(
-        self, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+        self, old: GainOptimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
     ) -> np.ndarray:
         """Improve, but close no class that only rounding favours: all would be led there anew."""
         policy = self._improved(old.policy, merit)
@@ -280,7 +294,12 @@ class TotalIteration(PolicyIteration):
         return route(self.process, self.process.first_choice, self.process.state < 0)
 
     def _next(
-        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+        self,
+        step: int,
+        old: GainOptimum,
+        merit: np.ndarray,
+        reward: np.ndarray,
+        duration: np.ndarray,
     ) -> np.ndarray:
         if self.process.n_nodes > TINY and step >= _PLAIN_STEPS:
             policy = sweep_outward(self.process, old.policy, merit)
@@ -302,7 +321,12 @@ class BiasIteration(TotalIteration):
     _longest = np.inf
 
     def _next(
-        self, step: int, old: Optimum, merit: np.ndarray, reward: np.ndarray, duration: np.ndarray
+        self,
+        step: int,
+        old: GainOptimum,
+        merit: np.ndarray,
+        reward: np.ndarray,
+        duration: np.ndarray,
     ) -> np.ndarray:
         longest = old.chain.passage.steps.max()
         if not step:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Policy(Tabular):
+class _PolicyAnswer(Tabular):
     model: Model
     policy: np.ndarray  # action indices (S,)
     note: str | None
@@ -38,7 +38,7 @@ class _Policy(Tabular):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PolicyRates(_Policy):
+class PolicyRates(_PolicyAnswer):
     """A policy with its long-run rates per unit of time, from the start distribution."""
 
     evaluation: Evaluation
@@ -85,7 +85,7 @@ class Solution(PolicyRates):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DiscountedSolution(_Policy):
+class DiscountedSolution(_PolicyAnswer):
     """A policy with the best discounted value from every state; at 1, the best expected total."""
 
     discount: float
@@ -98,6 +98,11 @@ class DiscountedSolution(_Policy):
     @property
     def start_value(self) -> float:
         return float(start_total(self.model.start, self.values))
+
+    @property
+    def score(self) -> float:
+        """The same as `start_value`."""
+        return self.start_value
 
     def heading(self) -> str:
         amounts = self.listed(start_value=self.start_value)

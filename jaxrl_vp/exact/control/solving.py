@@ -1,18 +1,20 @@
 """The optimal policy of a fully observed model."""
 
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
+from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
 from jaxrl_vp.exact.chains.evaluation import evaluate_chain
 from jaxrl_vp.exact.chains.process import Process
-from jaxrl_vp.exact.control.mean_variance import Point, Search, Weights
-from jaxrl_vp.exact.control.policy_iteration import Optimum, RateIteration
+from jaxrl_vp.exact.control.policy_iteration import GainOptimum, RateIteration
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
 from jaxrl_vp.exact.control.totals import best_totals
 from jaxrl_vp.exact.notes import joined, long_run_note, unfinished_note
+from jaxrl_vp.exact.searches.variance import Candidate, VarianceSearch, Weights
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance, Objective
 
 _NO_Q = (
     "The Q-values are NaN: other optimal policies take so long to settle that floats cannot hold "
@@ -21,11 +23,17 @@ _NO_Q = (
 
 
 @overload
-def solve(model: Model, penalty: float = 0.0, *, discount: None = None) -> Solution: ...
+def solve(
+    model: Model, penalty: float = 0.0, *, discount: None = None, risk: Any = None
+) -> Solution: ...
 @overload
 def solve(model: Model, *, discount: float) -> DiscountedSolution: ...
 def solve(
-    model: Model, penalty: float = 0.0, *, discount: float | None = None
+    model: Model,
+    penalty: float = 0.0,
+    *,
+    discount: float | None = None,
+    risk: Objective | None = None,
 ) -> Solution | DiscountedSolution:
     """Return a globally optimal deterministic policy of an MDP or SMDP.
 
@@ -35,6 +43,7 @@ def solve(
             (the papers' theta). At 0 that is the average reward.
         discount: maximise the discounted value instead, with one factor for each transition. At
             1 that is the expected total of an episode.
+        risk: any objective, in place of `penalty` or `discount`.
 
     Returns:
         The policy with its rates or, with a discount, its values.
@@ -43,24 +52,28 @@ def solve(
         ModelError: the model is partially observed, a penalty is asked of an SMDP that is not
             weakly communicating, or the total at a discount of 1 is unbounded.
     """
-    penalty, discount = checked_objective(model, penalty, discount, allows_total=True)
+    objective = checked_objective(model, penalty, discount, risk, allows_total=True)
+    discount = objective.discount
     if discount == 1:
         return _solve_total(model)
     if discount is not None:
         return _solve_discounted(model, discount)
-    search, weights = Search(model), Weights(penalty)
+    if not isinstance(objective, MeanVariance):
+        raise ModelError(f"there is no exact solver for {objective.describe()}")
+    penalty = objective.penalty
+    search, weights = VarianceSearch(model), Weights(penalty)
     if not penalty:
         return as_solution(search, search.respond(weights, 0.0, None), penalty)
     return completed_solution(search, search.best(weights), penalty)
 
 
-def completed_solution(search: Search, point: Point, penalty: float) -> Solution:
+def completed_solution(search: VarianceSearch, point: Candidate, penalty: float) -> Solution:
     """Give a policy its Q-values, and the best choices in the states that it never visits."""
     optimum = search.climb(Weights(penalty), point.step_mean, point.policy)
     return as_solution(search, optimum, penalty)
 
 
-def as_solution(search: Search, optimum: Optimum, penalty: float) -> Solution:
+def as_solution(search: VarianceSearch, optimum: GainOptimum, penalty: float) -> Solution:
     model = search.model
     policy, q = search.process.action[optimum.policy], q_table(model, optimum.q)
     evaluation = evaluate_chain(model, optimum.policy, optimum.chain, penalty)

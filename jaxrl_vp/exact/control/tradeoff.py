@@ -17,20 +17,20 @@ from jaxrl_vp.errors import check_number, check_penalty
 from jaxrl_vp.exact.arguments import check_fully_observed
 from jaxrl_vp.exact.chains.evaluation import Evaluation, evaluate
 from jaxrl_vp.exact.control.enumeration import can_enumerate, enumerate_policies
-from jaxrl_vp.exact.control.mean_variance import (
-    LEAST_VARIANCE,
-    MOST_MEAN,
-    MOST_PROBES,
-    RELATIVE_TIE,
-    Point,
-    Search,
-    Weights,
-)
 from jaxrl_vp.exact.control.policy_iteration import unsettled
 from jaxrl_vp.exact.control.solutions import PolicyRates, Solution
 from jaxrl_vp.exact.control.solving import completed_solution
 from jaxrl_vp.exact.display import Tabular, frame, json_safe, policy_labels
 from jaxrl_vp.exact.notes import joined, long_run_note
+from jaxrl_vp.exact.searches.variance import (
+    LEAST_VARIANCE,
+    MOST_MEAN,
+    MOST_PROBES,
+    RELATIVE_TIE,
+    Candidate,
+    VarianceSearch,
+    Weights,
+)
 from jaxrl_vp.model import Model
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Frontier(Tabular):
 
     def at(self, penalty: float) -> Solution:
         """The optimum at this penalty; where two intervals meet, the one with less variance."""
-        penalty, search = check_penalty(penalty), Search(self.model)
+        penalty, search = check_penalty(penalty), VarianceSearch(self.model)
         actions = self.policies[np.searchsorted(self.penalty_from, penalty, "right") - 1]
         return completed_solution(search, search.point(search.process.choices(actions)), penalty)
 
@@ -99,7 +99,7 @@ class Frontier(Tabular):
 
 def frontier(model: Model) -> Frontier:
     """Return an optimal policy for each interval of penalties, from 0 to infinity."""
-    search = Search(model)
+    search = VarianceSearch(model)
     search.check_solvable(LEAST_VARIANCE)
     points = [search.best(MOST_MEAN)]
     ahead = [search.best(LEAST_VARIANCE)]
@@ -133,17 +133,17 @@ def frontier(model: Model) -> Frontier:
     return Frontier(model, policies, penalty_from, note, evaluate(model, tables))
 
 
-def _crossing(bold: Point, careful: Point) -> float:
+def _crossing(bold: Candidate, careful: Candidate) -> float:
     return (bold.mean - careful.mean) / (bold.variance - careful.variance)
 
 
-def _tying(bold: Point, careful: Point) -> Weights:
+def _tying(bold: Candidate, careful: Candidate) -> Weights:
     """The weights at which two policies tie. Neither is above 1, so that nothing overflows."""
     penalty = _crossing(bold, careful)
     return Weights(penalty) if penalty <= 1 else Weights(penalty=1.0, mean=1 / penalty)
 
 
-def _drop_if_never_alone(points: list[Point]) -> None:
+def _drop_if_never_alone(points: list[Candidate]) -> None:
     """Remove the last point but one if its neighbours match it at every penalty."""
     while len(points) > 2:
         before, point, after = points[-3:]

@@ -38,7 +38,7 @@ def q_value_iteration(
             discount, and of its best reward per unit of time without one.
         max_sweeps: it raises if it has not converged by then.
     """
-    _, discount = checked_objective(model, 0.0, discount)
+    discount = checked_objective(model, 0.0, discount).discount
     check_fully_observed(model)
     tolerance = check_number("tolerance", tolerance, above=0)
     process = Process.of(model)

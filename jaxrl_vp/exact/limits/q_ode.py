@@ -60,7 +60,7 @@ def q_path(
         slow: That of the other two tables, nu.
         reference: A-2's (i*, a*), as indices.
     """
-    _, discount = checked_objective(model, 0.0, discount)
+    discount = checked_objective(model, 0.0, discount).discount
     if model.is_partially_observed:
         raise InputError("Q-values need the state in view: use model.fully_observed()")
     for name, setting in (("fast", fast), ("slow", slow)):

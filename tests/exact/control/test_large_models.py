@@ -6,7 +6,7 @@ from scipy import optimize, sparse
 
 from jaxrl_vp import Model, ModelError, exact, problems
 from jaxrl_vp.exact.chains.elimination import SparseElimination
-from jaxrl_vp.exact.control.mean_variance import Search, Weights
+from jaxrl_vp.exact.searches.variance import VarianceSearch, Weights
 
 
 def best_mean_bounds(model, q):
@@ -29,7 +29,7 @@ def test_average_reward_is_certified_by_its_q_values(shape):
 
 
 def test_a_slow_front_takes_few_evaluations():
-    search = Search(problems.load("garnet", states=5000, actions=2, reach=1, seed=3))
+    search = VarianceSearch(problems.load("garnet", states=5000, actions=2, reach=1, seed=3))
     search.best(Weights(0.0))
     assert search.optimiser.whole.evaluations < 40
 
@@ -65,7 +65,7 @@ def test_discounted_values_equal_q_value_iteration(reach):
 
 def test_branch_and_bound_takes_few_evaluations_and_beats_every_local_solution():
     model = problems.load("garnet", states=1000, actions=10, successors=5)
-    search = Search(model)
+    search = VarianceSearch(model)
     score = search.best(Weights(0.5)).score(Weights(0.5))
     assert search.optimiser.whole.evaluations < 80
     for centre in (1, 5, 9):

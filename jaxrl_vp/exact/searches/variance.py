@@ -23,7 +23,7 @@ from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.arguments import check_fully_observed
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.control.multichain import Optimiser
-from jaxrl_vp.exact.control.policy_iteration import Optimum, unsettled
+from jaxrl_vp.exact.control.policy_iteration import GainOptimum, unsettled
 from jaxrl_vp.model import Model
 
 RELATIVE_TIE = 1e-14  # of the terms of a score: smaller differences are rounding
@@ -43,7 +43,7 @@ MOST_MEAN = Weights(penalty=0.0)
 LEAST_VARIANCE = Weights(penalty=1.0, mean=0.0)
 
 
-class Point(NamedTuple):
+class Candidate(NamedTuple):
     """A deterministic policy with its long-run rates."""
 
     policy: np.ndarray
@@ -61,7 +61,7 @@ class Point(NamedTuple):
         of_variance = self.variance + self.size * deviation
         return RELATIVE_TIE * (weights.mean * self.size + weights.penalty * of_variance)
 
-    def beats(self, other: "Point", weights: Weights) -> bool:
+    def beats(self, other: "Candidate", weights: Weights) -> bool:
         margin = self.rounding(weights) + other.rounding(weights)
         return bool(self.score(weights) > other.score(weights) + margin)
 
@@ -70,10 +70,10 @@ class Probe(NamedTuple):
     """The optimal policy for one centre."""
 
     centre: float
-    point: Point
+    point: Candidate
 
 
-class Search:
+class VarianceSearch:
     """Finds optimal policies of one model, for any weights."""
 
     def __init__(self, model: Model) -> None:
@@ -83,10 +83,10 @@ class Search:
         self.optimiser = Optimiser(self.process)
         self.is_timed = bool(np.ptp(self.process.duration) > 0)
         self.reward_range = self.process.reward.min(), self.process.reward.max()
-        self._points: dict[bytes, Point] = {}
+        self._points: dict[bytes, Candidate] = {}
         self._rates = np.empty((0, 4))
 
-    def point(self, policy: np.ndarray) -> Point:
+    def point(self, policy: np.ndarray) -> Candidate:
         if (key := policy.tobytes()) not in self._points:
             self._points[key] = point = self._measure(policy)
             rates = point.mean, point.variance, point.step_mean, point.step_duration
@@ -95,7 +95,7 @@ class Search:
 
     def _best_known(
         self, weights: Weights, price: float = 0.0, centre: float | None = None
-    ) -> Point:
+    ) -> Candidate:
         """The policy met so far with the best score or, at a centre, with the best profit."""
         mean, variance, step_mean, step_duration = self._rates.T
         worth = weights.mean * mean - weights.penalty * variance
@@ -103,12 +103,14 @@ class Search:
             worth = (worth - price) * step_duration - weights.penalty * (step_mean - centre) ** 2
         return list(self._points.values())[worth.argmax()]
 
-    def _measure(self, policy: np.ndarray) -> Point:
+    def _measure(self, policy: np.ndarray) -> Candidate:
         process = self.process
         per_step, per_time = process.rates(self.optimiser.chain(policy), process.duration[policy])
         mean, variance, step_mean = map(float, process.moments(per_step, per_time, policy))
         size = per_time @ abs(process.reward[policy])
-        return Point(policy, mean, variance, step_mean, per_step @ process.duration[policy], size)
+        return Candidate(
+            policy, mean, variance, step_mean, per_step @ process.duration[policy], size
+        )
 
     def centred_rewards(self, weights: Weights, centre: float) -> np.ndarray:
         process = self.process
@@ -117,12 +119,12 @@ class Search:
             raise ModelError("the penalty times a squared reward overflows: use larger units")
         return weights.mean * process.reward - weights.penalty * squares
 
-    def respond(self, weights: Weights, centre: float, policy: np.ndarray | None) -> Optimum:
+    def respond(self, weights: Weights, centre: float, policy: np.ndarray | None) -> GainOptimum:
         """Solve the ordinary problem, per unit of time, with variance measured from `centre`."""
         rewards = self.centred_rewards(weights, centre)
         return self.optimiser.optimise(rewards, self.process.duration, policy)
 
-    def climb(self, weights: Weights, centre: float, policy: np.ndarray | None) -> Optimum:
+    def climb(self, weights: Weights, centre: float, policy: np.ndarray | None) -> GainOptimum:
         """Fix the centre, solve, move it to the policy's mean, and repeat until it stays."""
         self.check_solvable(weights)
         centres = {centre}
@@ -134,7 +136,7 @@ class Search:
             centres.add(centre)
         raise unsettled("the iteration on the centre", MOST_PROBES)
 
-    def best(self, weights: Weights, means: tuple[float, float] | None = None) -> Point:
+    def best(self, weights: Weights, means: tuple[float, float] | None = None) -> Candidate:
         """Return a globally optimal policy. Two `means` that it lies between save work."""
         self.check_solvable(weights)
         if not weights.penalty or not self._points:
@@ -175,11 +177,11 @@ class Search:
         optima = (self.optimiser.optimise(x, np.ones(len(x))) for x in (-duration, duration))
         return [abs(optimum.gain[0]) for optimum in optima]
 
-    def _most_profitable(self, weights: Weights, price: float, centre: float) -> Point:
+    def _most_profitable(self, weights: Weights, price: float, centre: float) -> Candidate:
         """Solve the ordinary problem per transition, with `price` charged for each unit of time."""
         process = self.process
 
-        def rewards_about(point: Point) -> np.ndarray:
+        def rewards_about(point: Candidate) -> np.ndarray:
             # Less a constant, which at a far centre would swamp the rewards near this point's.
             origin = point.step_mean
             tilt = 2 * weights.penalty * (centre - origin) * (process.reward - origin)
@@ -199,14 +201,14 @@ class Search:
                 return near
         raise unsettled("the search at one centre", MOST_ROUNDS)
 
-    def _branch_and_bound(self, weights: Weights, best: Point, *ends: float) -> Point:
+    def _branch_and_bound(self, weights: Weights, best: Candidate, *ends: float) -> Candidate:
         """Maximise the profit per transition, after charging `best`'s score for the time."""
         penalty, price = weights.penalty, best.score(weights) if self.is_timed else 0.0
 
-        def profit(point: Point) -> float:
+        def profit(point: Candidate) -> float:
             return (point.score(weights) - price) * point.step_duration
 
-        def lead(one: Point, other: Point, centre: float) -> float:
+        def lead(one: Candidate, other: Candidate, centre: float) -> float:
             """How much more one earns at a centre, with no square of a distance to lose digits."""
             apart = one.step_mean - other.step_mean
             away = (one.step_mean - centre) + (other.step_mean - centre)

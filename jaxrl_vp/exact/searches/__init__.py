@@ -1,0 +1,1 @@
+"""Searches for the policy that is best when risk has a price."""
