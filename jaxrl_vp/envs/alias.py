@@ -22,6 +22,8 @@ _MOST_PADDING = 3  # rows get equal widths when that takes at most this many cel
 
 @pytree
 class AliasTable:
+    """Rows of items to draw from, each with its own probabilities."""
+
     cells: Any  # each one's cut, with the column of its alias in the last bits
     items: Any  # a pytree of vectors, with an entry for each cell
     offsets: Any  # where each row's cells begin, or None when all rows have `width` of them

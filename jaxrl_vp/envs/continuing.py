@@ -24,13 +24,22 @@ from jaxrl_vp.pytrees import pytree, static
 
 
 class Episode(NamedTuple):
+    """The state in gymnax, and whether the next step begins a new episode."""
+
     state: Any
     has_ended: Array
 
 
 @pytree
 class Continuing:
-    """Build one with `from_gymnax`. A grid reaches gymnax's numbers as "env.params.gravity"."""
+    """A gymnax environment that begins a new episode when one ends. Build it with `from_gymnax`.
+
+    Attributes:
+        params: The gymnax parameters. A grid reaches them by name, as in "env.params.gravity".
+        restart_reward: What the step between two episodes pays.
+        episodic: The gymnax environment.
+        spec: Its spaces.
+    """
 
     params: Any
     restart_reward: float
@@ -157,6 +166,6 @@ def _space(what: str, space: Any) -> Discrete | Box:
 
 
 def _at_precision(leaf: Any) -> Array:
-    """gymnax mixes float32 with JAX's default, but a state must keep its types."""
+    """Keep a state's types fixed, though gymnax mixes float32 with JAX's default."""
     leaf = jnp.asarray(leaf)
     return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf

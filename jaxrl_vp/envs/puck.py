@@ -1,10 +1,4 @@
-"""A puck steered to a target under drag, on a square table of side 0.5.
-
-    velocity <- (1 - drag) velocity + thrust * force,    position <- position + velocity,
-
-where each component of the force is clipped to [-1, 1]. The reward is minus the distance to the
-target. The task never ends: now and then the target jumps to a uniformly random place.
-"""
+"""A task with continuous controls and no finite model."""
 
 from typing import NamedTuple
 
@@ -19,7 +13,9 @@ from jaxrl_vp.pytrees import pytree
 _WALL = 0.25  # its distance from the centre
 
 
-class Table(NamedTuple):
+class PuckState(NamedTuple):
+    """Where the puck and its target are, and how fast the puck moves."""
+
     position: Array
     velocity: Array
     target: Array
@@ -27,11 +23,23 @@ class Table(NamedTuple):
 
 @pytree
 class Puck:
-    """It sees the way from itself to the target, and its velocity over the drag."""
+    """A puck steered to a moving target under drag, on a square table of side 0.5.
 
-    drag: float = 0.2  # the share of its velocity that it loses in a step
+        velocity <- (1 - drag) velocity + thrust * force,    position <- position + velocity
+
+    The two controls are the force, each clipped to [-1, 1]. The puck sees the vector from itself to
+    the target, and its velocity over the drag. Each step costs the distance to the target.
+
+    Attributes:
+        drag: The share of its velocity that it loses in a step.
+        thrust: The velocity that a full push adds.
+        bounce: The share of its speed that it keeps on hitting a wall.
+        jump_probability: The chance in each step that the target moves to a random place.
+    """
+
+    drag: float = 0.2
     thrust: float = 0.0125
-    bounce: float = 0.5  # the share of its speed that it keeps on hitting a wall
+    bounce: float = 0.5
     jump_probability: float = 0.02
 
     @property
@@ -44,12 +52,12 @@ class Puck:
         check_number("bounce", self.bounce, at_least=0, at_most=1)
         check_number("jump_probability", self.jump_probability, at_least=0, at_most=1)
 
-    def reset(self, key: Array) -> tuple[Table, Timestep]:
+    def reset(self, key: Array) -> tuple[PuckState, Timestep]:
         position, target = jax.random.uniform(key, (2, 2), minval=-_WALL, maxval=_WALL)
-        table = Table(position, jnp.zeros(2), target)
-        return table, Timestep(self._seen(table))
+        state = PuckState(position, jnp.zeros(2), target)
+        return state, Timestep(self._seen(state))
 
-    def step(self, key: Array, state: Table, action: Array) -> tuple[Table, Timestep]:
+    def step(self, key: Array, state: PuckState, action: Array) -> tuple[PuckState, Timestep]:
         velocity = (1 - self.drag) * state.velocity + self.thrust * jnp.clip(action, -1, 1)
         position = state.position + velocity
         velocity = jnp.where(abs(position) > _WALL, -self.bounce * velocity, velocity)
@@ -59,11 +67,11 @@ class Puck:
         draws = jax.random.uniform(key, (3,))
         elsewhere = _WALL * (2 * draws[1:] - 1)
         target = jnp.where(draws[0] < self.jump_probability, elsewhere, state.target)
-        table = Table(position, velocity, target)
-        return table, Timestep(self._seen(table), -distance)
+        state = PuckState(position, velocity, target)
+        return state, Timestep(self._seen(state), -distance)
 
-    def _seen(self, table: Table) -> Array:
-        return jnp.concatenate([table.target - table.position, table.velocity / self.drag])
+    def _seen(self, state: PuckState) -> Array:
+        return jnp.concatenate([state.target - state.position, state.velocity / self.drag])
 
 
 def puck(

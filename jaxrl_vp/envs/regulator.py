@@ -1,9 +1,4 @@
-"""The linear-quadratic regulator.
-
-    next state = A x + B u + noise * (standard normal),    reward = -(x' Q x + u' R u).
-
-The state x is in view and starts at 0. `exact.regulator` has its exact answers.
-"""
+"""A task with continuous controls and an exact optimum."""
 
 from typing import Any
 
@@ -21,12 +16,24 @@ _MATRICES = "dynamics", "control", "state_cost", "control_cost"
 
 @pytree
 class Regulator:
-    """Build one with `problems.load("regulator")`, which has defaults."""
+    """The linear-quadratic regulator, which `exact.regulator` solves exactly.
 
-    dynamics: np.ndarray  # A, (states, states)
-    control: np.ndarray  # B, (states, controls)
-    state_cost: np.ndarray  # Q
-    control_cost: np.ndarray  # R
+        next state = A x + B u + noise * (standard normal),    reward = -(x' Q x + u' R u)
+
+    The state x is observed, and starts at 0. `problems.load("regulator")` builds one with defaults.
+
+    Attributes:
+        dynamics: A, of shape (states, states).
+        control: B, of shape (states, controls).
+        state_cost: Q, symmetric and positive semidefinite.
+        control_cost: R, symmetric and positive definite.
+        noise: The standard deviation of the shock to each state variable.
+    """
+
+    dynamics: np.ndarray
+    control: np.ndarray
+    state_cost: np.ndarray
+    control_cost: np.ndarray
     noise: float
 
     @property

@@ -25,7 +25,16 @@ class _Arrival(NamedTuple):
 
 @pytree
 class Simulator:
-    """Samples a Model with one random word a step. Its state is the model's state."""
+    """The environment that samples a finite Model, with one random word a step.
+
+    Its state is the model's state. `as_environment` builds one, and so does `sweep`.
+
+    Attributes:
+        starts: A sampler of the first state.
+        outcomes: A sampler of the outcomes of each state and action.
+        allowed: An (observations, actions) table of booleans, or None when nothing is barred.
+        spec: The numbers of observations and actions.
+    """
 
     starts: AliasTable
     outcomes: AliasTable
@@ -34,7 +43,14 @@ class Simulator:
 
     @staticmethod
     def of(model: Model) -> "Simulator":
-        """Return the model as it is given, so that a terminal state is never left."""
+        """Build the simulator of a model as it is given, so that a terminal state is never left.
+
+        Args:
+            model: A finite model.
+
+        Returns:
+            Its simulator.
+        """
         arrivals, rows = _arrivals(model), model.allowed.size
         # If every row lists every state, an outcome's place in its row is its state.
         every = rows * model.n_states

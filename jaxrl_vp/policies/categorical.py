@@ -6,32 +6,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_vp import draws, tables
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.policies import networks
+from jaxrl_vp.policies.distributions import Memoryless
 from jaxrl_vp.policies.parameters import blank, feature_table, hold_as_arrays, real_array
-from jaxrl_vp.policies.protocol import Memory, Params
+from jaxrl_vp.policies.protocol import Params
 from jaxrl_vp.protocols import Discrete, Spec
 from jaxrl_vp.pytrees import pytree, static
 
 
-def shifted(logits: Array, allowed: Any) -> Array:
-    """Make the largest logit 0, so that no exponential overflows, and the barred ones -inf."""
-    largest = jax.lax.stop_gradient(tables.best(logits, allowed))
-    return tables.masked(logits - largest[..., None], allowed, -jnp.inf)
-
-
-def draw(key: Array, logits: Array, allowed: Any) -> Array:
-    return draws.choice(key, jnp.exp(shifted(logits, allowed)))
-
-
-def log_chance(logits: Array, allowed: Any, index: Array) -> Array:
-    # These are the exponentials of `draw`, so the engine computes them once for both.
-    logits = shifted(logits, allowed)
-    return logits[index] - jnp.log(jnp.sum(jnp.exp(logits)))
-
-
 def count_actions(policy: Any, spec: Spec) -> int:
+    """Return the number of actions, or raise if they are continuous."""
     if not isinstance(spec.actions, Discrete):
         raise InputError(
             f"{type(policy).__name__} needs discrete actions, but the environment has "
@@ -40,39 +25,54 @@ def count_actions(policy: Any, spec: Spec) -> int:
     return spec.actions.n
 
 
-class Categorical:
-    """A base class: give it `init` and `logits`, and it is a Policy."""
+class Categorical(Memoryless):
+    """A base class for policies over discrete actions: give it `init` and `logits`.
+
+    It takes each allowed action with a probability in proportion to the exponential of its logit.
+    """
 
     def logits(self, params: Params, observation: Array) -> Array:
+        """Compute the preference for each action.
+
+        Args:
+            params: The policy's parameters.
+            observation: One observation.
+
+        Returns:
+            One logit for each action, barred ones included.
+        """
         raise NotImplementedError
 
-    def first_memory(self, spec: Spec) -> Memory:
-        return ()
+    def distribution(self, params: Params, observation: Array) -> Array:
+        """Describe the distribution of the action.
 
-    def sample(
-        self, key: Array, params: Params, memory: Memory, observation: Array, allowed: Any
-    ) -> tuple[Array, Memory]:
-        return draw(key, self.logits(params, observation), allowed), memory
+        Args:
+            params: The policy's parameters.
+            observation: One observation.
 
-    def log_prob(
-        self,
-        params: Params,
-        memory: Memory,
-        observation: Array,
-        allowed: Any,
-        action: Array,
-        next_memory: Memory,
-    ) -> Array:
-        return log_chance(self.logits(params, observation), allowed, action)
+        Returns:
+            Its logits.
+        """
+        return self.logits(params, observation)
 
 
 @pytree
 class Softmax(Categorical):
-    """Logits from a table (O, A), or linear in K features, with params (K, A). It starts uniform.
+    """A softmax over a table of logits, or over logits that are linear in features.
+
+    Its params have shape (observations, actions), or (K, actions) with K features. They start at 0,
+    which is the uniform policy. Barred actions have probability 0.
 
     Attributes:
-        features: An (O, K) table, or a JAX function from an observation to K numbers. Without it,
-            a continuous observation is its own features.
+        features: An (observations, K) table, or a JAX function from an observation to K numbers.
+            Without it, a continuous observation is its own features.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> policy = vp.policies.Softmax(features=vp.problems.features("three-state"))
+        >>> model, params = vp.problems.load("three-state"), [[1, -1], [1, -1]]
+        >>> print(f"{vp.exact.evaluate_params(model, policy, params).mean:.3f}")
+        0.294
     """
 
     features: Any = None
@@ -97,10 +97,26 @@ class Softmax(Categorical):
         return jnp.zeros((count, count_actions(self, spec)))
 
     def logits(self, params: Array, observation: Array) -> Array:
+        """Look up a row of the table, or weigh the features.
+
+        Args:
+            params: The policy's parameters.
+            observation: One observation.
+
+        Returns:
+            One logit for each action.
+        """
         return networks.linear(params, self.inputs(observation))
 
     def inputs(self, observation: Array) -> Array:
-        """The observation's features, or with none the observation itself."""
+        """Compute what the logits are linear in.
+
+        Args:
+            observation: One observation.
+
+        Returns:
+            Its features, or with no features the observation itself.
+        """
         if self.features is None:
             return observation
         if callable(self.features):
@@ -110,7 +126,13 @@ class Softmax(Categorical):
 
 @pytree
 class MLP(Categorical):
-    """Logits from a multilayer perceptron with these layer widths. It starts uniform."""
+    """A softmax over the outputs of a multilayer perceptron with tanh units.
+
+    Its params are a dict of layers. The output layer starts at 0, which is the uniform policy.
+
+    Attributes:
+        hidden: The widths of the hidden layers.
+    """
 
     hidden: tuple[int, ...] = static(default=(32,))
 
@@ -121,4 +143,13 @@ class MLP(Categorical):
         return networks.init(key, spec.observations, self.hidden, count_actions(self, spec))
 
     def logits(self, params: networks.Network, observation: Array) -> Array:
+        """Run the network.
+
+        Args:
+            params: The policy's parameters.
+            observation: One observation.
+
+        Returns:
+            One logit for each action.
+        """
         return networks.apply(params, observation)

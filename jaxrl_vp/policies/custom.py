@@ -8,21 +8,29 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_vp.errors import InputError
-from jaxrl_vp.policies import categorical, gaussian
+from jaxrl_vp.policies.distributions import Memoryless
 from jaxrl_vp.policies.parameters import blank, check_params
-from jaxrl_vp.policies.protocol import Memory, Params
+from jaxrl_vp.policies.protocol import Params
 from jaxrl_vp.protocols import Discrete, Spec
 from jaxrl_vp.pytrees import pytree, static
 
 
 @pytree
-class Custom:
-    """Any JAX function of a parameter pytree, without memory.
+class Custom(Memoryless):
+    """A policy without memory, written as any JAX function of a pytree of parameters.
 
     Attributes:
         function: From (params, observation) to a logit for each action or, for continuous
             controls, to their (mean, standard deviation).
         params: The pytree of arrays to start from, or a function from a key to one.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_vp as vp
+        >>> coin = vp.policies.Custom(lambda bias, observation: jnp.array([0.0, bias]), 0.0)
+        >>> model = vp.problems.load("three-state")
+        >>> print(f"{vp.exact.evaluate_params(model, coin, 0.0).mean:.2f}")
+        0.50
     """
 
     function: Callable[[Params, Array], Any] = static()
@@ -49,27 +57,14 @@ class Custom:
             raise InputError(f"the policy's function must return {wanted}, not shapes {shapes}")
         return params
 
-    def first_memory(self, spec: Spec) -> Memory:
-        return ()
+    def distribution(self, params: Params, observation: Array) -> Any:
+        """Call the function.
 
-    def sample(
-        self, key: Array, params: Params, memory: Memory, observation: Array, allowed: Any
-    ) -> tuple[Array, Memory]:
-        output = self.function(params, observation)
-        if allowed is None:
-            return gaussian.draw(key, *output), memory
-        return categorical.draw(key, output, allowed), memory
+        Args:
+            params: The policy's parameters.
+            observation: One observation.
 
-    def log_prob(
-        self,
-        params: Params,
-        memory: Memory,
-        observation: Array,
-        allowed: Any,
-        action: Array,
-        next_memory: Memory,
-    ) -> Array:
-        output = self.function(params, observation)
-        if allowed is None:
-            return gaussian.log_density(output[0], output[1], action)
-        return categorical.log_chance(output, allowed, action)
+        Returns:
+            Logits, or the mean and standard deviation of the controls.
+        """
+        return self.function(params, observation)

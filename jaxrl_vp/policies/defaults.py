@@ -14,7 +14,16 @@ from jaxrl_vp.protocols import Box, Spec
 
 
 def resolve(policy: Policy | None, spec: Spec) -> Policy:
-    """Return `policy`, or for None a table, a network, or a Gaussian for continuous controls."""
+    """Check a policy, or choose the default for an environment.
+
+    Args:
+        policy: A policy, or None.
+        spec: The environment's spaces.
+
+    Returns:
+        The policy. For None, a `Softmax` table if the problem is finite, a `Gaussian` if the
+        controls are continuous, and otherwise an `MLP`.
+    """
     if policy is None:
         if isinstance(spec.actions, Box):
             return Gaussian()
@@ -32,11 +41,29 @@ def resolve(policy: Policy | None, spec: Spec) -> Policy:
 
 
 def has_memory(policy: Policy, spec: Spec) -> bool:
+    """Say whether a policy carries anything from one step to the next.
+
+    Args:
+        policy: A policy.
+        spec: The environment's spaces.
+
+    Returns:
+        False if its memory is empty.
+    """
     return bool(jax.tree.leaves(jax.eval_shape(lambda: policy.first_memory(spec))))
 
 
 def probabilities(policy: Policy, params: Params, allowed: Any) -> Array:
-    """The (observation, action) table of a policy without memory. `allowed` has that shape."""
+    """Tabulate a policy without memory on a finite problem.
+
+    Args:
+        policy: The policy.
+        params: Its parameters.
+        allowed: An (observations, actions) table of booleans.
+
+    Returns:
+        The probability of each action, in a table of that shape.
+    """
 
     def row(observation: Array, allowed: Array) -> Array:
         def log_prob(action: Array) -> Array:

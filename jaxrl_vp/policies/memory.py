@@ -11,6 +11,7 @@ from jaxrl_vp import draws
 from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.policies import categorical, networks
 from jaxrl_vp.policies.defaults import has_memory, resolve
+from jaxrl_vp.policies.distributions import log_chance, shifted
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.protocols import Box, Discrete, Spec
 from jaxrl_vp.pytrees import pytree, static
@@ -28,15 +29,19 @@ class Past:
 
 @pytree
 class Window:
-    """A policy of the last `length` observations, the present one included.
+    """A policy of the last few observations, for a process whose state is partly hidden.
 
-    Discrete observations reach the inner `policy` as the digits of one number in base O, oldest
-    first, so a table has params (O ** length, A). Continuous ones are stacked, oldest first.
+    Discrete observations reach the inner policy as the digits of one number in base O, oldest
+    first, so a table has params (O ** length, actions). Continuous ones are stacked, oldest first.
     Observations from before the start count as 0.
+
+    Attributes:
+        length: How many observations it sees, the present one included.
+        policy: A policy without memory that acts on them. By default, as for a learner.
     """
 
     length: int = static(default=2)
-    policy: Policy | None = None  # by default, the one that suits the spaces
+    policy: Policy | None = None
 
     def check(self) -> None:
         check_count("length", self.length, at_most=1000)
@@ -99,8 +104,9 @@ class Window:
 
 @pytree
 class Controller:
-    """A finite-state controller, with params {"memory": (M, O, M), "action": (M, O, A)}.
+    """A finite-state controller: a policy that learns what to remember.
 
+    Its params are `{"memory": (M, O, M), "action": (M, O, A)}`, for O observations and A actions.
     In memory m, seeing y, it moves to memory n by the softmax of params["memory"][m, y], and then
     acts by the softmax of params["action"][n, y].
 
@@ -138,8 +144,8 @@ class Controller:
         self, key: Array, params: Params, memory: Array, observation: Array, allowed: Any
     ) -> tuple[Array, Array]:
         # One draw from the joint distribution costs less than splitting the key.
-        moves = jnp.exp(categorical.shifted(params["memory"][memory, observation], True))
-        acts = jnp.exp(categorical.shifted(params["action"][:, observation], allowed))
+        moves = jnp.exp(shifted(params["memory"][memory, observation], True))
+        acts = jnp.exp(shifted(params["action"][:, observation], allowed))
         joint = (moves / jnp.sum(acts, axis=-1))[:, None] * acts
         next_memory, action = jnp.divmod(draws.choice(key, joint.ravel()), len(allowed))
         return action, next_memory
@@ -153,13 +159,21 @@ class Controller:
         action: Array,
         next_memory: Array,
     ) -> Array:
-        move = categorical.log_chance(params["memory"][memory, observation], True, next_memory)
-        act = categorical.log_chance(params["action"][next_memory, observation], allowed, action)
+        move = log_chance(params["memory"][memory, observation], True, next_memory)
+        act = log_chance(params["action"][next_memory, observation], allowed, action)
         return move + act
 
 
 def is_tabular(policy: Policy | None, spec: Spec) -> bool:
-    """Say whether each parameter is itself a logit, so that its score lies between -1 and 1."""
+    """Say whether each parameter is itself a logit, so that its score lies between -1 and 1.
+
+    Args:
+        policy: A policy, or None for the default.
+        spec: The environment's spaces.
+
+    Returns:
+        True for a `Softmax` table, a `Window` of one, or a `Controller`.
+    """
     policy = resolve(policy, spec)
     if isinstance(policy, Window):
         return is_tabular(policy.policy, spec)

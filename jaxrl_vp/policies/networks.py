@@ -55,6 +55,7 @@ def normal(key: Array, shape: tuple[int, ...]) -> Array:
 
 
 def check_hidden(hidden: Any) -> None:
+    """Raise unless `hidden` is a tuple of layer widths."""
     if not isinstance(hidden, tuple):
         raise InputError(f"hidden must be a tuple of layer widths, such as (32,), not {hidden!r}")
     for units in hidden:

@@ -13,7 +13,17 @@ from jaxrl_vp.protocols import Box, Discrete, Spec
 
 
 def starting_params(policy: Policy, spec: Spec, params: Params | None, key: Array) -> Params:
-    """Return `params` as real JAX arrays, or the policy's own start if they are None."""
+    """Choose the parameters that a learner starts from.
+
+    Args:
+        policy: A policy.
+        spec: The environment's spaces.
+        params: A user's parameters, which are checked against the policy, or None.
+        key: For the policy's own start, which is drawn if `params` is None.
+
+    Returns:
+        A pytree of real JAX arrays.
+    """
     if params is None:
         return policy.init(key, spec)
     params, _ = conform(policy, spec, params, batched=False)
@@ -49,10 +59,10 @@ def conform(
 
 def real_array(name: str, value: Any) -> Any:
     """Return finite numbers as a float64 array. Traced ones were checked before tracing."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
-        return jnp.asarray(value, float)
     try:
         array = np.asarray(value, dtype=float)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value, float)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be an array of numbers, not {value!r:.80}") from None
     if (bad := ~np.isfinite(array)).any():
@@ -62,6 +72,7 @@ def real_array(name: str, value: Any) -> Any:
 
 
 def feature_table(features: Any, n_observations: int) -> Any:
+    """Return features as an array, or raise unless there is a row for each observation."""
     table = real_array("features", features)
     if table.ndim != 2 or len(table) != n_observations or not table.size:
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxrl_vp as vp
-from jaxrl_vp.envs.puck import Table
+from jaxrl_vp.envs.puck import PuckState
 from jaxrl_vp.simulation import score_learned
 
 
@@ -26,7 +26,7 @@ def learned_means(env, policy, steps):
 
 def test_the_puck_slows_saturates_and_bounces():
     puck = vp.problems.load("puck", jump_probability=0)
-    table = Table(jnp.array([0.0, 0.24]), jnp.array([0.05, 0.1]), jnp.array([-0.0375, 0.13]))
+    table = PuckState(jnp.array([0.0, 0.24]), jnp.array([0.05, 0.1]), jnp.array([-0.0375, 0.13]))
     table, timestep = jax.jit(puck.step)(jax.random.key(0), table, jnp.array([7.0, 0.0]))
     np.testing.assert_allclose(table.position, [0.0525, 0.25], rtol=1e-6)
     np.testing.assert_allclose(table.velocity, [0.0525, -0.04], rtol=1e-6)

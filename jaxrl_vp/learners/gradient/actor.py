@@ -1,7 +1,4 @@
-"""What the policy-gradient learners share: a policy in action, and its eligibility trace
-
-z <- beta z + grad log mu(action | observation).
-"""
+"""A policy in action, and its eligibility trace: z <- beta z + grad log mu(action)."""
 
 from dataclasses import replace
 from typing import Any
@@ -75,11 +72,13 @@ class Actor:
 
 
 def check_actor(params: Params | None, trace_decay: float) -> None:
+    """Raise unless the starting parameters are finite and the trace decays."""
     check_params(params)
     check_number("trace_decay", trace_decay, at_least=0, below=1)
 
 
 def zeros_like(tree: Params) -> Params:
+    """Return a pytree of zeros with the same shapes."""
     return jax.tree.map(jnp.zeros_like, tree)
 
 

@@ -16,7 +16,9 @@ from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.tables import Compensated
 
 
-class State(NamedTuple):
+class GPOMDPState(NamedTuple):
+    """What one seed carries from step to step."""
+
     actor: Actor
     params: Params
     running: RunningScore
@@ -25,15 +27,34 @@ class State(NamedTuple):
 
 @pytree
 class GPOMDP:
-    """Estimates `exact.gradient(model, policy, params, penalty, trace_decay)`.
+    """Estimates the policy gradient at fixed parameters, from one stream of experience.
 
-    Rewards are not centred, so with no penalty and no durations this is the paper's estimate, with
-    the paper's variance. Without `params`, all seeds share one draw of the policy's own start.
+        z <- beta z + grad log mu(action | observation),    gradient = the mean of reward * z
+
+    This is equation (6) of Bartlett and Baxter, "Stochastic optimization of controlled partially
+    observable Markov decision processes". Its limit is
+    `exact.gradient(model, policy, params, penalty, trace_decay)`. Rewards are not centred, so with
+    no penalty and no durations it has the paper's variance too.
+
+    Attributes:
+        policy: By default a table, a network or a Gaussian, as the spaces need.
+        params: Where to estimate the gradient. By default all seeds share one draw of the
+            policy's own start.
+        trace_decay: The paper's beta. Nearer to 1, the estimate has less bias and more variance.
+        penalty: The price of a unit of variance.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model, policy = vp.problems.load("three-state"), vp.policies.Softmax()
+        >>> result = vp.sweep(model, vp.learners.GPOMDP(), seeds=32, steps=50_000, record=None)
+        >>> exact = vp.exact.gradient(model, policy, result.final["params"][0], trace_decay=0.95)
+        >>> print(abs(result.final["gradient"].mean("seed") - exact).max().item() < 0.01)
+        True
     """
 
     policy: Policy | None = None
     params: Params | None = None
-    trace_decay: float = 0.95  # beta
+    trace_decay: float = 0.95
     penalty: float = 0.0
 
     @property
@@ -44,16 +65,16 @@ class GPOMDP:
         check_actor(self.params, self.trace_decay)
         check_penalty(self.penalty)
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> GPOMDPState:
         actor, params = Actor.start(self.policy, self.params, jax.random.key(0), spec)
         zeros = zeros_like(params)
-        return State(actor, params, RunningScore.zeros(), Compensated(zeros, zeros))
+        return GPOMDPState(actor, params, RunningScore.zeros(), Compensated(zeros, zeros))
 
-    def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
+    def act(self, key: Array, state: GPOMDPState, timestep: Timestep) -> tuple[GPOMDPState, Array]:
         actor, action = state.actor.act(self.policy, state.params, key, timestep)
         return state._replace(actor=actor), action
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: GPOMDPState, transition: Transition) -> GPOMDPState:
         actor = state.actor.traced(self.policy, state.params, self.trace_decay, transition)
         rate = one_over(transition.step)
         running, utility = state.running.after(transition, self.penalty, rate)
@@ -62,8 +83,8 @@ class GPOMDP:
         change = jax.tree.map(
             lambda z, mean: rate * (signal * z - mean), actor.trace, state.gradient.value
         )
-        return State(actor, state.params, running, accumulate(state.gradient, change))
+        return GPOMDPState(actor, state.params, running, accumulate(state.gradient, change))
 
-    def estimates(self, state: State, allowed: Any) -> dict[str, Any]:
+    def estimates(self, state: GPOMDPState, allowed: Any) -> dict[str, Any]:
         gradient = jax.tree.map(state.running.per_time, state.gradient.value)
         return state.actor.estimates(self.policy, allowed, state.params, gradient=gradient)

@@ -1,15 +1,10 @@
-"""OLPOMDP on the mean-variance score, with defaults that hold at any scale of rewards.
-
-    params <- params + step size * (surprise / spread * trace - weight_decay * params)
-
-The surprise is the transition's penalised reward, less the running score times its duration, and
-the spread is the surprise's running root mean square.
+"""OLPOMDP with defaults that hold at any scale of rewards.
 
 The paper assumes a bounded score (Assumption 3), which a table of logits has by construction. Any
 other policy's grows with its inputs, its width and its precision, and a step along it changes the
 policy as its square. So, as in normalised least mean squares, the default step size is there
 divided by the running mean of |surprise / spread * trace|^2. It is never raised, because that mean
-vanishes as a policy makes up its mind.
+vanishes as a policy becomes deterministic.
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +28,9 @@ from jaxrl_vp.tables import Compensated
 _STEP_SIZE = schedules.Adaptive(scale=0.01, offset=99_999.0)
 
 
-class State(NamedTuple):
+class OLPOMDPState(NamedTuple):
+    """What one seed carries from step to step."""
+
     actor: Actor
     params: Compensated
     running: RunningScore
@@ -46,8 +43,14 @@ class State(NamedTuple):
 class OLPOMDP:
     """On-line policy-gradient ascent to a local maximum, in an MDP, SMDP or POMDP.
 
-    It moves along `exact.gradient(..., trace_decay=...)`, but at a speed that does not depend on
-    the scale of the rewards, so not on the clock of `exact.parameter_path`.
+        trace <- beta trace + grad log mu(action | observation)
+        params <- params + step size * (surprise / spread * trace - weight_decay * params)
+
+    This is Algorithm 1 of Bartlett and Baxter, "Stochastic optimization of controlled partially
+    observable Markov decision processes", with the reward centred and scaled. The surprise is the
+    penalised reward, less the running score times the duration, and the spread is its running root
+    mean square. The parameters move along `exact.gradient(..., trace_decay=...)`, at a speed that
+    does not depend on the units of reward. `published.OLPOMDP` has the steps as printed.
 
     Attributes:
         policy: By default a table, a network or a Gaussian, as the spaces need.
@@ -58,6 +61,13 @@ class OLPOMDP:
         step_size: The paper's gamma. Unless the policy is a table, an `Adaptive` one is divided
             by the mean squared length of the gradient estimate, where that is above 1.
         optimizer: An optax optimiser, to take the step in place of `step_size`.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model = vp.problems.load("three-state")  # at best, it earns 0.8
+        >>> result = vp.sweep(model, vp.learners.OLPOMDP(), seeds=8, steps=50_000, record=None)
+        >>> print(vp.exact.evaluate(model, result.final["policy"].values).mean.min() > 0.79)
+        True
     """
 
     policy: Policy | None = None
@@ -84,11 +94,11 @@ class OLPOMDP:
         if self.step_size != _STEP_SIZE:
             raise InputError("give a step_size or an optimizer, which has its own, but not both")
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> OLPOMDPState:
         actor, params = Actor.start(self.policy, self.params, key, spec)
         is_adaptive = self.optimizer is None and isinstance(self.step_size, schedules.Adaptive)
         is_normalised = is_adaptive and not policies.is_tabular(self.policy, spec)
-        return State(
+        return OLPOMDPState(
             actor,
             Compensated(params, zeros_like(params)),
             RunningScore.zeros(),
@@ -97,11 +107,13 @@ class OLPOMDP:
             optimizer=None if self.optimizer is None else self.optimizer.init(params),
         )
 
-    def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
+    def act(
+        self, key: Array, state: OLPOMDPState, timestep: Timestep
+    ) -> tuple[OLPOMDPState, Array]:
         actor, action = state.actor.act(self.policy, state.params.value, key, timestep)
         return state._replace(actor=actor), action
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: OLPOMDPState, transition: Transition) -> OLPOMDPState:
         params, step = state.params.value, transition.step
         actor = state.actor.traced(self.policy, params, self.trace_decay, transition)
 
@@ -127,7 +139,7 @@ class OLPOMDP:
         else:
             change, optimizer = self.optimizer.update(slope, state.optimizer, params)
         moved = accumulate(state.params, change)
-        return State(actor, moved, running, mean_square, power, optimizer)
+        return OLPOMDPState(actor, moved, running, mean_square, power, optimizer)
 
-    def estimates(self, state: State, allowed: Any) -> dict[str, Any]:
+    def estimates(self, state: OLPOMDPState, allowed: Any) -> dict[str, Any]:
         return state.actor.estimates(self.policy, allowed, state.params.value)

@@ -1,7 +1,4 @@
-"""Linear TD(lambda), which learns the discounted values of a fixed policy.
-
-z <- discount lambda z + f(i),    w <- w + step size * (r + discount w . f(j) - w . f(i)) z
-"""
+"""Linear TD(lambda), which learns the discounted values of a fixed policy."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +15,9 @@ from jaxrl_vp.schedules import StepSize
 from jaxrl_vp.tables import Compensated
 
 
-class State(NamedTuple):
+class TDState(NamedTuple):
+    """What one seed carries from step to step."""
+
     weights: Compensated
     trace: Array
     last_reward: Array
@@ -28,12 +27,16 @@ class State(NamedTuple):
 class LinearTD:
     """Linear TD(lambda): the values of a fixed policy, as in Bartlett and Baxter's section 2.
 
-    Its limit is `exact.td_fixed_point`.
+        z <- discount lambda z + f(i)
+        w <- w + step size * (r + discount w . f(j) - w . f(i)) z
+
+    Here f(i) holds the features of observation i. The limit of w is `exact.td_fixed_point`.
 
     Attributes:
         features: (O, K); by default one for each observation.
         behaviour: The (O, A) probabilities of the policy to follow; uniform by default. Barred
             actions are left out, and the rest share their probability.
+        discount: The factor for each transition.
         trace_decay: TD's lambda.
         step_size: An `Adaptive` one is divided by the largest squared length of a row of features,
             and multiplied by 1 - discount * lambda, so that the default suits any features.
@@ -66,7 +69,7 @@ class LinearTD:
             if table.ndim != 2 or table.min() < 0 or abs(table.sum(axis=1) - 1).max() > 1e-6:
                 raise InputError("behaviour must be (O, A) probabilities whose rows sum to 1")
 
-    def init(self, key: Array, spec: Spec) -> State:
+    def init(self, key: Array, spec: Spec) -> TDState:
         count, _ = spec.table_shape
         if self.behaviour is not None and jnp.shape(self.behaviour) != spec.table_shape:
             raise InputError(
@@ -74,16 +77,16 @@ class LinearTD:
             )
         if self.features is not None:
             count = feature_table(self.features, count).shape[1]
-        return State(Compensated.zeros(count), jnp.zeros(count), jnp.zeros(()))
+        return TDState(Compensated.zeros(count), jnp.zeros(count), jnp.zeros(()))
 
-    def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
+    def act(self, key: Array, state: TDState, timestep: Timestep) -> tuple[TDState, Array]:
         if self.behaviour is None:
             return state, draws.among(key, timestep.allowed)
         allowed = jnp.asarray(timestep.allowed, float)
         chances = jnp.asarray(self.behaviour, float)[timestep.observation] * allowed
         return state, draws.choice(key, jnp.where(jnp.any(chances > 0), chances, allowed))
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: TDState, transition: Transition) -> TDState:
         weights, decay = state.weights.value, self.discount * self.trace_decay
         here, ahead = (
             self._row(seen, len(weights))
@@ -99,9 +102,9 @@ class LinearTD:
             )
         error = reward + jnp.sum(weights * (self.discount * ahead - here))
         size = self._step_size(transition.step, decay)
-        return State(state.weights.add(size * error * trace), kept, last_reward)
+        return TDState(state.weights.add(size * error * trace), kept, last_reward)
 
-    def estimates(self, state: State, allowed: Array) -> dict[str, Labelled]:
+    def estimates(self, state: TDState, allowed: Array) -> dict[str, Labelled]:
         weights = state.weights.value
         values = weights if self.features is None else jnp.sum(self._table * weights[None], axis=1)
         return {

@@ -34,6 +34,8 @@ _LAST_REFERENCE = 4096  # the step; by then a stream has usually left its transi
 
 
 class Running(NamedTuple):
+    """The running means that give the networks' values their units."""
+
     reward: Compensated  # c
     square: Compensated  # s^2
     duration: Compensated
@@ -52,16 +54,7 @@ class Running(NamedTuple):
 
 @pytree
 class NeuralLearner(ValueLearner):
-    """Its state has the fields `q`, a `Fit`, and `running`.
-
-    Attributes:
-        discount: The factor for each transition (gamma), or None for average reward.
-        hidden: The widths of the tanh layers.
-        features: An (O, K) table, or a JAX function from an observation to K numbers. Without it,
-            a discrete observation is one-hot, and a continuous one is its own features.
-        optimizer: A function from a step size to an optax optimiser, by default `optax.adam`. Or
-            an optimiser, such as `optax.sgd(0.01)`, which then has its own step size.
-    """
+    """The settings and steps of a learner whose state has `q`, a `Fit`, and `running`."""
 
     discount: float | None = None
     hidden: tuple[int, ...] = static(default=(32,))
