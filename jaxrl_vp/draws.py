@@ -14,34 +14,71 @@ from jax import Array
 
 
 def word(key: Array) -> Array:
-    """Draw 32 random bits."""
+    """Draw 32 random bits.
+
+    Args:
+        key: A random key.
+
+    Returns:
+        A uint32 scalar.
+    """
     first = jax.random.key_data(key)[0]
     is_bare_seed = first == np.uint32(0)  # as in jax.random.key(7), which holds (0, 7)
     return jax.lax.select(is_bare_seed, jax.random.bits(key, (), jnp.uint32), first)
 
 
 def uniform(key: Array) -> Array:
-    """Draw a number from 0 up to 1."""
+    """Draw a number uniformly from 0 up to 1.
+
+    Args:
+        key: A random key.
+
+    Returns:
+        A scalar in the precision of the sweep. It is never 1.
+    """
     if jnp.result_type(float) == np.float64:  # one word cannot fill a float64
         return jax.random.uniform(key)
     return (word(key) >> 9).astype(jnp.int32).astype(float) * 2.0**-23
 
 
 def normal(key: Array) -> Array:
-    """Draw a number from the standard normal distribution."""
+    """Draw a number from the standard normal distribution.
+
+    Args:
+        key: A random key.
+
+    Returns:
+        A scalar in the precision of the sweep.
+    """
     if jnp.result_type(float) == np.float64:
         return jax.random.normal(key)
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key) - (1 - 2.0**-24))
 
 
 def below(key: Array, count: int | Array) -> Array:
-    """Draw an integer from 0 to count - 1."""
+    """Draw an integer uniformly from 0 to count - 1.
+
+    Args:
+        key: A random key.
+        count: How many integers there are to draw from.
+
+    Returns:
+        An int32 scalar.
+    """
     drawn = scale_word(word(key), count)
     return in_range(drawn, count) if isinstance(count, int) else drawn
 
 
 def choice(key: Array, weights: Array) -> Array:
-    """Draw an index in proportion to `weights`. One whose weight is 0 is never drawn."""
+    """Draw an index in proportion to its weight.
+
+    Args:
+        key: A random key.
+        weights: A vector that need not sum to 1. An index whose weight is 0 is never drawn.
+
+    Returns:
+        An int32 scalar.
+    """
     ends = jnp.cumsum(weights)
     point = (word(key) >> 8).astype(jnp.int32).astype(ends.dtype) * 2.0**-24 * ends[-1]
     reached = (ends - weights <= point) & (weights > 0)
@@ -50,7 +87,21 @@ def choice(key: Array, weights: Array) -> Array:
 
 
 def among(key: Array, candidates: Array | np.ndarray) -> Array:
-    """Draw the index of one of the True entries."""
+    """Draw one of the True entries of a vector, each as likely as another.
+
+    Args:
+        key: A random key.
+        candidates: Booleans, such as `timestep.allowed`. At least one must be True.
+
+    Returns:
+        The entry's index, as an int32 scalar.
+
+    Examples:
+        >>> import jax
+        >>> import jaxrl_vp as vp
+        >>> int(vp.draws.among(jax.random.key(0), jax.numpy.array([False, True, False])))
+        1
+    """
     if isinstance(candidates, np.ndarray) and candidates.all():  # known while tracing
         return below(key, len(candidates))
     counts = jnp.cumsum(candidates, dtype=jnp.int32)
@@ -58,12 +109,28 @@ def among(key: Array, candidates: Array | np.ndarray) -> Array:
 
 
 def in_range(index: Array, count: int) -> Array:
-    """Cap an index that is below `count` already, which spares a sweep from checking each use."""
+    """Show the compiler that an index is in bounds, which spares it from checking each use.
+
+    Args:
+        index: An integer that is already from 0 to count - 1.
+        count: The length of the axis that it indexes.
+
+    Returns:
+        The index, as an int32.
+    """
     return jnp.minimum(index.astype(jnp.uint32), np.uint32(count - 1)).astype(jnp.int32)
 
 
 def scale_word(bits: Array, count: int | Array) -> Array:
-    """Return floor(bits * count / 2^32), without the 64-bit integers that JAX may have off."""
+    """Turn random bits into integers below a count, using only 32-bit arithmetic.
+
+    Args:
+        bits: Words of type uint32.
+        count: How many integers there are to draw from.
+
+    Returns:
+        floor(bits * count / 2^32), as int32.
+    """
     if isinstance(count, int) and count == 1:
         return jnp.zeros_like(bits, jnp.int32)
     if isinstance(count, int) and count.bit_count() == 1:

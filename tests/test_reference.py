@@ -12,7 +12,15 @@ NAMESPACES = """
     policies problems schedules simulation studies tables
 """.split()  # noqa: SIM905
 # What a learner, a policy or an environment does in these is described once, in its protocol.
-PROTOCOLS = "Objective", "Utility", "Learner", "Exploration", "Environment", "Policy", "FiniteMemoryPolicy"
+PROTOCOLS = (
+    "Objective",
+    "Utility",
+    "Learner",
+    "Exploration",
+    "Environment",
+    "Policy",
+    "FiniteMemoryPolicy",
+)
 
 
 def is_ours(thing):

@@ -61,6 +61,8 @@ def trace_strictly(problem, learner):
 @pytest.mark.parametrize("learner", FINITE, ids=lambda learner: type(learner).__name__)
 @pytest.mark.parametrize("model", MODELS)
 def test_a_learner_on_a_model(model, learner):
+    if type(learner) in (learners.published.A2, learners.published.B1):  # for MDPs only
+        model = "plain"
     trace_strictly(MODELS[model], learner)
 
 

@@ -1,6 +1,5 @@
 """The learners by their command-line names."""
 
-import dataclasses
 import inspect
 from typing import Any, NamedTuple
 
@@ -29,7 +28,9 @@ LEARNERS: dict[str, type] = {
 }
 
 
-class Entry(NamedTuple):
+class LearnerEntry(NamedTuple):
+    """A learner as `jaxrl-vp list` shows it."""
+
     name: str
     summary: str
     settings: dict[str, Any]  # with their defaults
@@ -43,15 +44,13 @@ def lookup(name: str) -> type:
 
 
 def names() -> list[str]:
+    """Return the learners' command-line names."""
     return list(LEARNERS)
 
 
-def catalogue() -> list[Entry]:
+def catalogue() -> list[LearnerEntry]:
+    """Return every named learner with its summary and default settings."""
     return [
-        Entry(name, (inspect.getdoc(kind) or "").partition("\n")[0], _defaults(kind()))
+        LearnerEntry(name, (inspect.getdoc(kind) or "").partition("\n")[0], vars(kind()))
         for name, kind in LEARNERS.items()
     ]
-
-
-def _defaults(learner: Any) -> dict[str, Any]:
-    return {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}

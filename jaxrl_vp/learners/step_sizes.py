@@ -8,6 +8,7 @@ from jaxrl_vp.schedules import StepSize
 
 
 def check_step_sizes(**step_sizes: StepSize) -> None:
+    """Raise unless each is a schedule, or a number that is at least 0."""
     for name, step_size in step_sizes.items():
         schedules.check_step_size(name, step_size)
 
@@ -27,10 +28,10 @@ def stretched_rate(
 
 
 def one_over(n: Array) -> Array:
-    """The rate of a plain running mean, at its n-th term."""
+    """Return the rate of a plain running mean, at its n-th term."""
     return 1 / jnp.asarray(n, float)
 
 
 def averaging_rate(n: Array) -> Array:
-    """The rate of a running mean that weighs its n-th term by n^2, and so forgets its start."""
+    """Return the rate of a mean that weighs its n-th term by n^2, and so forgets its start."""
     return 3 / jnp.asarray(n + 2, float)

@@ -31,7 +31,7 @@ def stored_name(module: str, name: str) -> str:
     if not module.startswith(f"{PACKAGE}."):
         return f"{module}:{name}"
     homes = (f"{each}." for each in _NAMESPACES if f"{module}.".startswith(f"{PACKAGE}.{each}."))
-    return f"{PACKAGE}:{next(homes, '')}{name}"
+    return f"{PACKAGE}:{next(homes, '')}{name.removeprefix('Published')}"  # as it is exported
 
 
 @functools.cache

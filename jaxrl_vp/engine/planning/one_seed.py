@@ -48,7 +48,7 @@ def advance(
     state, action = learner.act(learner_key, carry.learner, before)
     action = _in_space("the learner's action", action, env.spec.actions)
     env_state, timestep = env.step(env_key, carry.environment, action)
-    _check_duration_promise(timestep, env.spec)
+    _check_durations(timestep, env.spec, learner)
     restarted = getattr(timestep, "restarted", None)
     timestep = _typed(timestep, env.spec)
     after = _as_shown(timestep, env.spec)
@@ -124,10 +124,14 @@ def _typed(timestep: Timestep, spec: Spec) -> Timestep:
     )
 
 
-def _check_duration_promise(timestep: Timestep, spec: Spec) -> None:
+def _check_durations(timestep: Timestep, spec: Spec, learner: Learner) -> None:
     duration = getattr(timestep, "duration", 1)
-    if not spec.has_durations and not (isinstance(duration, int | float) and duration == 1):
+    if isinstance(duration, int | float) and duration == 1:
+        return
+    if not spec.has_durations:
         raise InputError("the environment gives durations, but its spec has has_durations=False")
+    if hasattr(learner, "check_durations"):
+        learner.check_durations()
 
 
 def _as_shown(timestep: Timestep, spec: Spec) -> Timestep:

@@ -2,8 +2,7 @@
 
 from jaxrl_vp.learners.published.a1 import A1
 from jaxrl_vp.learners.published.a2 import A2
-from jaxrl_vp.learners.published.b1 import B1
-from jaxrl_vp.learners.published.b2 import B2
-from jaxrl_vp.learners.published.olpomdp import OLPOMDP
+from jaxrl_vp.learners.published.b1 import B1, B2
+from jaxrl_vp.learners.published.olpomdp import PublishedOLPOMDP as OLPOMDP
 
 __all__ = ["A1", "A2", "B1", "B2", "OLPOMDP"]

@@ -1,17 +1,4 @@
-"""Gosavi's Algorithm B-1, as printed.
-
-With psi = sigma - rho^2 and phi = rho - theta psi:
-
-    Q(i, a) <- (1 - mu) Q(i, a) + mu [r - theta (r - rho)^2 - phi + max over b of Q(j, b)]
-
-and, if the action was greedy (the paper is silent on ties; here the first action wins them):
-
-    rho   <- (1 - nu) rho   + nu (r   + rho k)   / (k + 1)
-    sigma <- (1 - nu) sigma + nu (r^2 + sigma k) / (k + 1)
-
-These last two move by nu / (k + 1), which has a finite sum, so they freeze on the first few
-rewards. `VariancePenalizedQ` is the learner to use.
-"""
+"""Gosavi's Algorithms B-1 and B-2, as printed."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_vp import tables
-from jaxrl_vp.errors import check_penalty
+from jaxrl_vp.errors import InputError, check_penalty
 from jaxrl_vp.learners.published.gosavi import MU, NU, TwoTimescaleLearner
 from jaxrl_vp.learners.tabular.action_values import greedy_action, scored_rates
 from jaxrl_vp.objectives import MeanVariance
@@ -31,14 +18,16 @@ from jaxrl_vp.schedules import StepSize
 
 
 class RewardMoments(NamedTuple):
-    """Of one transition."""
+    """The estimated moments of one transition."""
 
     reward: Array  # rho
     squared_reward: Array  # sigma
-    duration: Array  # tau, which B-1 leaves at 1
+    duration: Array  # tau, which stays 1 in B-1
 
 
 class B1State(NamedTuple):
+    """What one seed of `B1` or `B2` has learned."""
+
     q: Array
     moments: RewardMoments
     visits: Array | None
@@ -47,12 +36,34 @@ class B1State(NamedTuple):
 
 @pytree
 class B1(TwoTimescaleLearner):
-    """Gosavi's B-1 as printed: variance-penalized Q-learning for an MDP. It does not converge."""
+    """Gosavi's B-1 as printed: variance-penalized Q-learning for an MDP. It does not converge.
 
-    penalty: float = 0.15  # theta
+    With the variance psi = sigma - rho^2 and the score phi = rho - theta psi, transition k moves
+
+        Q(i, a) <- (1 - mu) Q(i, a) + mu [r - theta (r - rho)^2 - phi + max over b of Q(j, b)]
+
+    and, if the action was greedy (of tied actions, the first):
+
+        rho   <- (1 - nu) rho   + nu (r   + rho k)   / (k + 1)
+        sigma <- (1 - nu) sigma + nu (r^2 + sigma k) / (k + 1)
+
+    These two move by nu / (k + 1), which has a finite sum, so they freeze on the first few rewards.
+    `VariancePenalizedQ` is the learner to use. A problem with durations is refused.
+
+    Source: A. Gosavi, "Reinforcement learning for model building and variance-penalized control".
+
+    Attributes:
+        penalty: The price of a unit of variance, theta.
+        fast: The step size mu, by default log(k + 1) / (k + 1) at transition k.
+        slow: The step size nu, by default 10 / (k + 9).
+        exploration: The rule that picks actions, from `vp.policies`.
+    """
+
+    penalty: float = 0.15
     fast: StepSize = MU
     slow: StepSize = NU
     exploration: Exploration = Uniform()
+    _FIRST_DURATION = 1.0
 
     @property
     def objective(self) -> MeanVariance:
@@ -62,21 +73,22 @@ class B1(TwoTimescaleLearner):
         super().check()
         check_penalty(self.penalty)
 
-    def first_duration(self) -> float:
-        return 1.0
-
-    def duration(self, transition: Transition) -> Any:
-        return 1.0
+    def check_durations(self) -> None:
+        """Refuse a problem with durations, which B-1 would ignore."""
+        raise InputError("B1 is for MDPs, but this problem has durations: use B2")
 
     def init(self, key: Array, spec: Spec) -> B1State:
         moments = RewardMoments(
-            jnp.zeros(()), jnp.zeros(()), jnp.asarray(self.first_duration(), float)
+            jnp.zeros(()), jnp.zeros(()), jnp.asarray(self._FIRST_DURATION, float)
         )
         return B1State(tables.zeros(spec), moments, self.no_visits(spec), self.first_memory(spec))
 
+    def action_values(self, state: B1State, observation: Array | slice) -> Array:
+        return state.q[observation]
+
     def update(self, state: B1State, transition: Transition) -> B1State:
         i, a, j = transition.observation, transition.action, transition.next_observation
-        r, t, k = transition.reward, self.duration(transition), transition.step
+        r, t, k = transition.reward, transition.duration, transition.step
         visits, mu, nu = self.step_sizes(state.visits, transition)
         was_greedy = a == greedy_action(state.q[i], transition.allowed)
 
@@ -93,3 +105,25 @@ class B1(TwoTimescaleLearner):
     def rates(self, state: B1State) -> dict[str, Array]:
         rho, sigma, tau = state.moments
         return scored_rates(rho, sigma - rho**2, tau, self.penalty)
+
+
+@pytree
+class B2(B1):
+    """Gosavi's B-2 as printed: variance-penalized Q-learning for an SMDP. It does not converge.
+
+    It is `B1` for transitions that take a time t. The score is phi = (rho - theta psi) / tau, the
+    target of Q has phi t in place of phi, and after a greedy action
+
+        tau <- (1 - nu) tau + nu (t + tau k) / (k + 1)
+
+    Attributes:
+        penalty: The price of a unit of variance, theta.
+        fast: The step size mu, by default log(k + 1) / (k + 1) at transition k.
+        slow: The step size nu, by default 10 / (k + 9).
+        exploration: The rule that picks actions, from `vp.policies`.
+    """
+
+    _FIRST_DURATION = 1e-6  # "a very small positive quantity"
+
+    def check_durations(self) -> None:
+        """Accept a problem with durations."""

@@ -16,7 +16,7 @@ NU = schedules.Polynomial(offset=9.0)  # 10 / (k + 9)
 
 
 class TwoTimescaleLearner(ValueLearner):
-    """It counts visits only if a schedule asks for them, which the printed ones do not."""
+    """A learner with two step sizes. It counts visits only if one of them needs that."""
 
     fast: StepSize
     slow: StepSize
@@ -38,6 +38,8 @@ class TwoTimescaleLearner(ValueLearner):
 
 
 class ModelBuilderState(NamedTuple):
+    """What one seed of `A1` or `A2` has learned."""
+
     model: ThreeTables
     visits: Array | None
     exploration: Any
@@ -46,7 +48,7 @@ class ModelBuilderState(NamedTuple):
 class ModelBuilder(TwoTimescaleLearner):
     """Steps 1 to 7 of A-1, all but the target in step 4."""
 
-    def target(self, model: ThreeTables, pair: tables.Index) -> Array:
+    def _target(self, model: ThreeTables, pair: tables.Index) -> Array:
         raise NotImplementedError
 
     def init(self, key: Array, spec: Spec) -> ModelBuilderState:
@@ -61,7 +63,7 @@ class ModelBuilder(TwoTimescaleLearner):
         model, pair = state.model, (transition.observation, transition.action)
         visits, mu, nu = self.step_sizes(state.visits, transition)
         targets = ThreeTables(
-            q=self.target(model, pair),
+            q=self._target(model, pair),
             next_value=tables.best(model.q[transition.next_observation], transition.next_allowed),
             reward=transition.reward,
         )

@@ -15,24 +15,41 @@ from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.schedules import StepSize
 
 
-class State(NamedTuple):
+class PublishedOLPOMDPState(NamedTuple):
+    """What one seed of the published OLPOMDP has learned."""
+
     actor: Actor
     params: Params
 
 
 @pytree
-class OLPOMDP:
-    """On-line gradient ascent on the mean reward of a transition, whatever its duration.
+class PublishedOLPOMDP:
+    """Bartlett and Baxter's OLPOMDP as printed: on-line gradient ascent on the mean reward.
 
-    It follows `exact.parameter_path` on the clock of its summed step sizes. The paper names no step
-    sizes, and these suit rewards of about 1.
+    After action u at observation y, which pays r, the trace z and the parameters theta move by
+
+        z     <- beta z + grad log mu(u | y, theta)
+        theta <- theta + gamma (r z - lambda theta)
+
+    The mean is that of a transition, whatever its duration. The parameters follow
+    `exact.parameter_path` on the clock of the summed step sizes. Use it as `published.OLPOMDP`.
+
+    Source: Algorithm 1 of P. Bartlett and J. Baxter, "Stochastic optimization of controlled
+    partially observable Markov decision processes".
+
+    Attributes:
+        policy: The parameterised policy mu. By default, one that suits the problem's spaces.
+        params: Its parameters at the start. By default, the policy's own.
+        trace_decay: The decay of the trace, beta.
+        weight_decay: The pull of the parameters toward 0, lambda.
+        step_size: The step size gamma. The paper names none; the default suits rewards of about 1.
     """
 
-    policy: Policy | None = None  # mu
-    params: Params | None = None  # theta at the start
-    trace_decay: float = 0.95  # beta
-    weight_decay: float = 0.0  # lambda
-    step_size: StepSize = schedules.Polynomial(scale=0.01, offset=99_999.0)  # gamma
+    policy: Policy | None = None
+    params: Params | None = None
+    trace_decay: float = 0.95
+    weight_decay: float = 0.0
+    step_size: StepSize = schedules.Polynomial(scale=0.01, offset=99_999.0)
 
     @property
     def objective(self) -> MeanVariance:
@@ -43,14 +60,16 @@ class OLPOMDP:
         check_number("weight_decay", self.weight_decay, at_least=0)
         schedules.check_step_size("step_size", self.step_size)
 
-    def init(self, key: Array, spec: Spec) -> State:
-        return State(*Actor.start(self.policy, self.params, key, spec))
+    def init(self, key: Array, spec: Spec) -> PublishedOLPOMDPState:
+        return PublishedOLPOMDPState(*Actor.start(self.policy, self.params, key, spec))
 
-    def act(self, key: Array, state: State, timestep: Timestep) -> tuple[State, Array]:
+    def act(
+        self, key: Array, state: PublishedOLPOMDPState, timestep: Timestep
+    ) -> tuple[PublishedOLPOMDPState, Array]:
         actor, action = state.actor.act(self.policy, state.params, key, timestep)
-        return State(actor, state.params), action
+        return PublishedOLPOMDPState(actor, state.params), action
 
-    def update(self, state: State, transition: Transition) -> State:
+    def update(self, state: PublishedOLPOMDPState, transition: Transition) -> PublishedOLPOMDPState:
         actor = state.actor.traced(self.policy, state.params, self.trace_decay, transition)
         gamma = schedules.rate(self.step_size, transition.step)
         params = jax.tree.map(
@@ -58,7 +77,7 @@ class OLPOMDP:
             state.params,
             actor.trace,
         )
-        return State(actor, params)
+        return PublishedOLPOMDPState(actor, params)
 
-    def estimates(self, state: State, allowed: Any) -> dict[str, Any]:
+    def estimates(self, state: PublishedOLPOMDPState, allowed: Any) -> dict[str, Any]:
         return state.actor.estimates(self.policy, allowed, state.params)

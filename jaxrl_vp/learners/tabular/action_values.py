@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxrl_vp import tables
 from jaxrl_vp.errors import InputError
+from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.policies.exploration import Exploration
 from jaxrl_vp.protocols import Spec, Timestep
 
@@ -19,12 +20,33 @@ class ValueLearner:
 
     exploration: Exploration
 
+    @property
+    def objective(self) -> Objective:
+        """The average reward, or the discounted reward if the learner has a `discount`."""
+        discount = getattr(self, "discount", None)
+        return MeanVariance() if discount is None else Discounted(discount)
+
     def action_values(self, state: Any, observation: Array | slice) -> Array:
-        """Return one row of Q-values, or a slice of the rows."""
-        return state.q[observation]
+        """Return the Q-values of an observation, or of a slice of them.
+
+        Args:
+            state: The learner's state.
+            observation: An index or a slice.
+
+        Returns:
+            An array with the actions on its last axis.
+        """
+        return state.q.value[observation]
 
     def rates(self, state: Any) -> dict[str, Array]:
-        """Return whichever of "mean", "variance" and "score" the learner estimates."""
+        """Give the learner's estimates of its policy's long-run rates.
+
+        Args:
+            state: The learner's state.
+
+        Returns:
+            Whichever of "mean", "variance" and "score" it estimates.
+        """
         return {}
 
     def first_memory(self, spec: Spec) -> Any:
@@ -45,7 +67,7 @@ class ValueLearner:
 
 
 def greedy_action(values: Array, allowed: Array, axis: int = -1) -> Array:
-    """The first allowed action with the largest value."""
+    """Return the first allowed action with the largest value."""
     return jnp.argmax(jnp.where(allowed, values, -jnp.inf), axis).astype(jnp.int32)
 
 
@@ -56,6 +78,7 @@ def greedy_estimates(q: Array, allowed: Array, tried: Array | None = None) -> di
 
 
 def tried_or_any(tried: Array) -> Array:
+    """Mark the tried actions, or all of them in a state with none."""
     return tried | ~jnp.any(tried, axis=-1, keepdims=True)
 
 

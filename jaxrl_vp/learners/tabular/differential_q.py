@@ -1,7 +1,4 @@
-"""The Differential Q-learning of Wan, Naik and Sutton: the gain moves with every Q-value.
-
-gain <- gain + eta (the change in Q(i, a))
-"""
+"""Differential Q-learning."""
 
 from typing import Any, NamedTuple
 
@@ -22,6 +19,8 @@ from jaxrl_vp.tables import Compensated
 
 
 class DifferentialQState(NamedTuple):
+    """What one seed of `DifferentialQ` has learned."""
+
     values: RelativeValues
     gain: Compensated  # over a transition of the mean duration
     exploration: Any
@@ -31,8 +30,20 @@ class DifferentialQState(NamedTuple):
 class DifferentialQ(RelativeValueLearner):
     """Differential Q-learning, for the average reward of an MDP or SMDP.
 
+    This is the algorithm of Wan, Naik and Sutton. After a transition from state i by action a to
+    state j that pays r, both the Q-value and the gain g move:
+
+        change = alpha [r - g T(i, a) + max over b of Q(j, b) - Q(i, a)]
+        Q(i, a) += change
+        g += eta change
+
+    T(i, a) is the pair's mean duration. In an SMDP the step is also divided by it, relative to the
+    mean duration of all transitions.
+
     Attributes:
-        gain_ratio: The gain's step size as a share of the Q-values' (eta).
+        step_size: The step size alpha, by default (10 / (n + 9))^0.8 at visit n to (i, a).
+        gain_ratio: The gain's step size as a share of the Q-values', eta.
+        exploration: The rule that picks actions, from `vp.policies`.
     """
 
     step_size: StepSize = STEP_SIZE

@@ -32,6 +32,8 @@ class Experience(NamedTuple):
 
 
 class Lanes(NamedTuple):
+    """The candidate means y, and the long-run moments of the policy that each gives."""
+
     centre: Array  # a reward, and a duration where the task has durations
     scale: Array  # a typical distance of rewards from the centre; 0 until they have differed
     reference: Array  # the state whose value is G; -1 until one is chosen

@@ -1,12 +1,8 @@
 """Gosavi's A-1 and A-2, with step sizes that suit the problem and a reference that recurs.
 
-Discounted, Q moves toward r~ + discount Q~. Errors then shrink like n^(-h (1 - discount)) under
-steps of h / n, so each pair's clock is stretched by h = 2 / (1 - discount).
-
-For average reward, Q moves toward r~ + Q~ - (the value of a reference state). Each entry then has
-two parts, reward and time, so that SMDPs are solved too: the gain is the ratio of the reference's
-parts, and a Q-value is reward - gain * time. No discount tells how slowly the chain mixes, so the
-steps are large, and the answers are averages that take their noise out again.
+With a discount, errors shrink like n^(-h (1 - discount)) under steps of h / n, so each pair's clock
+is stretched by h = 2 / (1 - discount). Without one, nothing tells how slowly the chain mixes, so
+the steps are large, and the answers are averages that take their noise out again.
 """
 
 from typing import Any, NamedTuple
@@ -20,7 +16,6 @@ from jaxrl_vp.learners.step_sizes import averaging_rate, check_step_sizes, stret
 from jaxrl_vp.learners.tabular.action_values import ValueLearner, greedy_action
 from jaxrl_vp.learners.tabular.reference import Reference
 from jaxrl_vp.learners.tabular.three_tables import ThreeTables
-from jaxrl_vp.objectives import Discounted, MeanVariance, Objective
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
@@ -57,6 +52,8 @@ class Averages(NamedTuple):
 
 
 class ModelBuildingQState(NamedTuple):
+    """What one seed of `ModelBuildingQ` has learned."""
+
     model: ThreeTables
     visits: Array
     averages: Averages | None
@@ -67,13 +64,34 @@ class ModelBuildingQState(NamedTuple):
 class ModelBuildingQ(ValueLearner):
     """Model-building Q-learning, for discounted reward or the average reward of an MDP or SMDP.
 
+    Two more tables stand in for the transition probabilities: Q~ for the next state's value, and r~
+    for the reward. After a transition from state i by action a to state j that pays r:
+
+        Q(i, a)  += fast [r~(i, a) + discount Q~(i, a) - Q(i, a)]
+        Q~(i, a) += slow [max over b of Q(j, b) - Q~(i, a)]
+        r~(i, a) += slow [r - r~(i, a)]
+
+    For average reward, the target of Q is r~ + Q~ less the value of a reference state. Each entry
+    then has a reward part and a time part. The gain is the ratio of the reference's parts, and a
+    Q-value is reward - gain * time.
+
+    These are `published.A1` and `published.A2`, with step sizes that follow each pair's visits.
+
     Attributes:
-        discount: The factor for each transition (gamma), or None for average reward.
-        fast: The step size of Q (mu).
-        slow: The step size of the model's two tables (nu).
-        stretch: Visits or steps to one tick of the schedules' clocks. By default it is
+        discount: The discount factor of each transition, or None for average reward.
+        fast: The step size of Q, the paper's mu.
+        slow: The step size of the other two tables, the paper's nu.
+        stretch: The visits or steps to one tick of the schedules' clocks. By default it is
             2 / (1 - discount) for an `Adaptive` schedule, or 30 for average reward, and 1 for any
             other schedule.
+        exploration: The rule that picks actions, from `vp.policies`.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model = vp.problems.load("gosavi-1")
+        >>> result = vp.sweep(model, vp.learners.ModelBuildingQ(), seeds=8, steps=50_000)
+        >>> round(float(result.final["mean"].mean()))  # the optimum is 10.56
+        11
     """
 
     discount: float | None = None
@@ -82,10 +100,6 @@ class ModelBuildingQ(ValueLearner):
     slow: StepSize = Adaptive(clock="visits")
     stretch: float | None = None
     exploration: Exploration = Uniform()
-
-    @property
-    def objective(self) -> Objective:
-        return MeanVariance() if self.discount is None else Discounted(self.discount)
 
     def check(self) -> None:
         check_step_sizes(fast=self.fast, slow=self.slow)
@@ -122,7 +136,7 @@ class ModelBuildingQ(ValueLearner):
     def _discounted_update(
         self, state: ModelBuildingQState, transition: Transition, discount: float
     ) -> ModelBuildingQState:
-        """A-1."""
+        """Take a step of A-1."""
         pair, j = (transition.observation, transition.action), transition.next_observation
         q, next_value, reward = (table.value for table in state.model)
         visits, visit = tables.count(state.visits, pair)
@@ -137,7 +151,7 @@ class ModelBuildingQ(ValueLearner):
     def _average_update(
         self, state: ModelBuildingQState, transition: Transition, averages: Averages
     ) -> ModelBuildingQState:
-        """A-2, on entries of (reward, time)."""
+        """Take a step of A-2, on entries of (reward, time)."""
         pair, j = (transition.observation, transition.action), transition.next_observation
         q, next_value, reward = (table.value for table in state.model)
         visits, visit = tables.count(state.visits, pair)

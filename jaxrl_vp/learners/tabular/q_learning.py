@@ -1,7 +1,4 @@
-"""Watkins's Q-learning.
-
-Q(i, a) <- Q(i, a) + alpha [r + discount max over b of Q(j, b) - Q(i, a)]
-"""
+"""Watkins's Q-learning."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +8,6 @@ from jaxrl_vp import tables
 from jaxrl_vp.errors import check_discount, check_number
 from jaxrl_vp.learners.step_sizes import check_step_sizes, stretched_rate
 from jaxrl_vp.learners.tabular.action_values import ValueLearner
-from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
@@ -20,6 +16,8 @@ from jaxrl_vp.tables import Compensated
 
 
 class QLearningState(NamedTuple):
+    """What one seed of `QLearning` has learned."""
+
     q: Compensated
     visits: Array
     exploration: Any
@@ -27,21 +25,32 @@ class QLearningState(NamedTuple):
 
 @pytree
 class QLearning(ValueLearner):
-    """Q-learning, for discounted reward.
+    """Watkins's Q-learning, for discounted reward.
+
+    After a transition from state i by action a to state j that pays r:
+
+        Q(i, a) += alpha [r + discount max over b of Q(j, b) - Q(i, a)]
 
     Attributes:
-        stretch: Visits or steps to one tick of the schedule's clock. By default it is
+        discount: The discount factor of each transition.
+        step_size: The step size alpha. By default it is h / (n + h - 1) at visit n to (i, a), where
+            h is `stretch`.
+        stretch: The visits or steps to one tick of the step size's clock. By default it is
             2 / (1 - discount) for an `Adaptive` schedule, and 1 for any other.
+        exploration: The rule that picks actions, from `vp.policies`.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model = vp.problems.load("gosavi-1")
+        >>> result = vp.sweep(model, vp.learners.QLearning(0.8), seeds=4, steps=20_000)
+        >>> result.final["policy"].mean("seed").values.tolist()
+        [[0.0, 1.0], [1.0, 0.0]]
     """
 
     discount: float = 0.8
     step_size: StepSize = Adaptive(clock="visits")
     stretch: float | None = None
     exploration: Exploration = Uniform()
-
-    @property
-    def objective(self) -> Discounted:
-        return Discounted(self.discount)
 
     def check(self) -> None:
         check_discount(self.discount)
@@ -52,9 +61,6 @@ class QLearning(ValueLearner):
     def init(self, key: Array, spec: Spec) -> QLearningState:
         q, visits = Compensated.zeros(*spec.table_shape), tables.zeros(spec, dtype="int32")
         return QLearningState(q, visits, self.first_memory(spec))
-
-    def action_values(self, state: QLearningState, observation: Array | slice) -> Array:
-        return state.q.value[observation]
 
     def update(self, state: QLearningState, transition: Transition) -> QLearningState:
         pair = transition.observation, transition.action

@@ -14,7 +14,6 @@ from jax import Array
 from jaxrl_vp import schedules, tables
 from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.learners.tabular.action_values import ValueLearner
-from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.schedules import Polynomial, StepSize
 from jaxrl_vp.tables import Compensated
@@ -24,6 +23,8 @@ STEP_SIZE = Polynomial(offset=9.0, exponent=0.8, clock="visits")
 
 
 class RelativeValues(NamedTuple):
+    """Q-values of average reward, with the mean durations that scale their steps."""
+
     q: Compensated
     visits: Array
     durations: Compensated
@@ -58,10 +59,6 @@ class RelativeValues(NamedTuple):
 
 class RelativeValueLearner(ValueLearner):
     """A learner of average reward whose state has the field `values`, a `RelativeValues`."""
-
-    @property
-    def objective(self) -> MeanVariance:
-        return MeanVariance()
 
     def action_values(self, state: Any, observation: Array | slice) -> Array:
         return state.values.q.value[observation]

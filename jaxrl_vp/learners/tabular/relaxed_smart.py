@@ -1,13 +1,4 @@
-"""Gosavi's Relaxed SMART.
-
-    Q(i, a) <- (1 - alpha) Q(i, a) + alpha [r - rho t + max over b of Q(j, b)]
-
-After a greedy action, r and t are added to their totals and
-
-    rho <- (1 - beta) rho + beta (total reward / total time)
-
-The totals weigh states as the exploring policy visits them, so exploration has to die away.
-"""
+"""Gosavi's Relaxed SMART."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +9,6 @@ from jaxrl_vp import schedules, tables
 from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.learners.tabular.action_values import ValueLearner
 from jaxrl_vp.learners.tabular.relative_values import STEP_SIZE
-from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.exploration import EpsilonGreedy, Exploration
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
@@ -27,6 +17,8 @@ from jaxrl_vp.tables import Compensated
 
 
 class RelaxedSMARTState(NamedTuple):
+    """What one seed of `RelaxedSMART` has learned."""
+
     q: Compensated
     visits: Array
     gain: Compensated  # rho
@@ -37,15 +29,28 @@ class RelaxedSMARTState(NamedTuple):
 
 @pytree
 class RelaxedSMART(ValueLearner):
-    """Relaxed SMART, for the average reward of an SMDP or MDP."""
+    """Gosavi's Relaxed SMART, for the average reward of an SMDP or MDP.
 
-    fast: StepSize = STEP_SIZE  # alpha
-    slow: StepSize = Polynomial(offset=9.0)  # beta
+    After a transition from state i by action a to state j that pays r and takes time t:
+
+        Q(i, a) += alpha [r - rho t + max over b of Q(j, b) - Q(i, a)]
+
+    If the action was greedy, r and t are added to their totals, and the gain moves by
+
+        rho += beta (total reward / total time - rho)
+
+    The totals weigh states as the exploring policy visits them, so exploration has to die away.
+
+    Attributes:
+        fast: The step size alpha, by default (10 / (n + 9))^0.8 at visit n to (i, a).
+        slow: The step size beta, by default 10 / (k + 9) at transition k.
+        exploration: The rule that picks actions. By default it is epsilon-greedy, with epsilon
+            (100 / (k + 99))^0.5.
+    """
+
+    fast: StepSize = STEP_SIZE
+    slow: StepSize = Polynomial(offset=9.0)
     exploration: Exploration = EpsilonGreedy(Polynomial(offset=99.0, exponent=0.5))
-
-    @property
-    def objective(self) -> MeanVariance:
-        return MeanVariance()
 
     def check(self) -> None:
         check_step_sizes(fast=self.fast, slow=self.slow)
@@ -54,9 +59,6 @@ class RelaxedSMART(ValueLearner):
         q, zero = Compensated.zeros(*spec.table_shape), Compensated.zeros()
         visits = tables.zeros(spec, dtype="int32")
         return RelaxedSMARTState(q, visits, zero, zero, zero, self.first_memory(spec))
-
-    def action_values(self, state: RelaxedSMARTState, observation: Array | slice) -> Array:
-        return state.q.value[observation]
 
     def update(self, state: RelaxedSMARTState, transition: Transition) -> RelaxedSMARTState:
         i, a, j = transition.observation, transition.action, transition.next_observation

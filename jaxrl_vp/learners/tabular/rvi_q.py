@@ -1,4 +1,4 @@
-"""The RVI Q-learning of Abounadi, Bertsekas and Borkar: the gain is a reference state's value."""
+"""RVI Q-learning."""
 
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from jaxrl_vp.schedules import StepSize
 
 
 class RVIQState(NamedTuple):
+    """What one seed of `RVIQ` has learned."""
+
     values: RelativeValues
     reference: Reference
     exploration: Any
@@ -25,7 +27,21 @@ class RVIQState(NamedTuple):
 
 @pytree
 class RVIQ(RelativeValueLearner):
-    """Relative value iteration Q-learning, for the average reward of an MDP or SMDP."""
+    """Relative value iteration Q-learning, for the average reward of an MDP or SMDP.
+
+    This is the algorithm of Abounadi, Bertsekas and Borkar. After a transition from state i by
+    action a to state j that pays r:
+
+        Q(i, a) += alpha [r - g T(i, a) + max over b of Q(j, b) - Q(i, a)]
+
+    The gain g is the value of a reference state; one that is visited twice as often takes over.
+    T(i, a) is the pair's mean duration. In an SMDP the step is also divided by it, relative to the
+    mean duration of all transitions.
+
+    Attributes:
+        step_size: The step size alpha, by default (10 / (n + 9))^0.8 at visit n to (i, a).
+        exploration: The rule that picks actions, from `vp.policies`.
+    """
 
     step_size: StepSize = STEP_SIZE
     exploration: Exploration = Uniform()

@@ -16,6 +16,8 @@ from jaxrl_vp import tables
 
 
 class ThreeTables(NamedTuple):
+    """The tables Q, Q~ and r~, or a target for each."""
+
     q: Any
     next_value: Any  # the paper's Q with a tilde
     reward: Any  # r with a tilde

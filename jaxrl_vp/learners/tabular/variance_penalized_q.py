@@ -39,6 +39,8 @@ BLOCK = 64  # transitions between slow steps. The first block only finds the cen
 
 
 class VariancePenalizedQState(NamedTuple):
+    """What one seed of `VariancePenalizedQ` has learned."""
+
     first_block: Array  # each transition's reward, and its duration if the task has any
     visits: Array
     features: Compensated  # (observation, action, feature): their running means
@@ -62,6 +64,7 @@ class VariancePenalizedQ(ValueLearner):
         fast: The step size of the values U.
         slow: The step size of the averages: of the Q-values at each visit, and of the mean and
             variance at each block of 64 transitions, which counts as a visit.
+        exploration: The rule that picks actions, from `vp.policies`.
         lanes: How many cells of the range of rewards are searched. One lane is a local method.
     """
 

@@ -3,7 +3,8 @@
 import jax
 import numpy as np
 import pytest
-from value_learning import explored, fed, final, first_state
+from toys import Corridor
+from value_learning import changed, explored, fed, final, first_state
 
 import jaxrl_vp as vp
 from jaxrl_vp.learners.published import A1, A2, B1, B2
@@ -65,6 +66,8 @@ CASES = {
 def test_steps_are_the_printed_ones(case, problem):
     learner, transcription, settings = CASES[case]
     model = vp.problems.load(problem)
+    if case == "B1":
+        model = changed(model, duration=np.ones_like)
     stream = explored(model, 400, seed=1)
     expected = transcription(stream, model.allowed.shape, **settings)
     expected["q"] = np.where(model.allowed, expected["q"], np.nan)
@@ -111,3 +114,16 @@ def test_a_barred_reference_is_refused():
 def test_a_reference_outside_the_model_is_refused():
     with pytest.raises(vp.InputError, match=r"reference pair \(2, 0\) is not among 2 states"):
         final(vp.problems.load("gosavi-1"), A2(reference_state=2), 1, 1)
+
+
+@pytest.mark.parametrize(("learner", "other"), [(A2(), "ModelBuildingQ"), (B1(), "B2")])
+def test_an_algorithm_for_mdps_refuses_durations(learner, other):
+    smdp = vp.problems.load("gosavi-smdp")
+    for problem in smdp, vp.envs.as_environment(smdp):
+        with pytest.raises(vp.InputError, match=f"has durations: use {other}"):
+            final(problem, learner, 1, 1)
+
+
+def test_an_environment_that_gives_no_durations_need_not_say_so():
+    assert Corridor().spec.has_durations
+    assert np.isfinite(final(Corridor(), A2(), 1, 10)["mean"]).all()
