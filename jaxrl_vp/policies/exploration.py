@@ -51,7 +51,7 @@ class Exploration(Protocol):
         ...
 
 
-class Memoryless:
+class StatelessExploration:
     """A rule whose chance of each action depends only on the values and the step."""
 
     def probabilities(self, values: Array, allowed: Array, step: Array) -> Array:
@@ -90,7 +90,7 @@ class Memoryless:
 
 
 @pytree
-class Uniform(Memoryless):
+class Uniform(StatelessExploration):
     """Explore by taking every allowed action equally often."""
 
     def probabilities(self, values: Array, allowed: Array, step: Array) -> Array:
@@ -102,7 +102,7 @@ class Uniform(Memoryless):
 
 
 @pytree
-class EpsilonGreedy(Memoryless):
+class EpsilonGreedy(StatelessExploration):
     """Explore by taking a greedy action, or now and then a random one.
 
     Attributes:
@@ -122,7 +122,7 @@ class EpsilonGreedy(Memoryless):
 
 
 @pytree
-class Boltzmann(Memoryless):
+class Boltzmann(StatelessExploration):
     """Explore by taking each action in proportion to exp(value / temperature).
 
     Attributes:

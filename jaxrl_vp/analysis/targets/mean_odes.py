@@ -13,7 +13,7 @@ from jaxrl_vp.exact.limits.q_ode import q_path
 from jaxrl_vp.exact.limits.rest_points import MOST_PARAMETERS, equilibria
 from jaxrl_vp.learners import published
 from jaxrl_vp.model import Model
-from jaxrl_vp.policies.exploration import Memoryless
+from jaxrl_vp.policies.exploration import StatelessExploration
 from jaxrl_vp.policies.parameters import conform
 
 _OWN_STARTS = 32  # seeds that are followed, if each starts somewhere else
@@ -22,7 +22,7 @@ _FEWEST_END_POINTS = 32
 
 
 def hold_q_path(findings: Findings, model: Model, learner: Any) -> None:
-    if not isinstance(learner.exploration, Memoryless):
+    if not isinstance(learner.exploration, StatelessExploration):
         return
     q = read(findings.case, "q").take(model.allowed.ravel())
     is_discounted = isinstance(learner, published.A1)

@@ -24,7 +24,7 @@ from jaxrl_vp.exact.arguments import checked_objective, checked_steps
 from jaxrl_vp.exact.chains.experience import experienced
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.model import Model
-from jaxrl_vp.policies.exploration import Memoryless, Uniform
+from jaxrl_vp.policies.exploration import StatelessExploration, Uniform
 from jaxrl_vp.pytrees import check_values
 from jaxrl_vp.schedules import StepSize
 
@@ -50,7 +50,7 @@ def q_path(
     *,
     discount: float | None = None,
     reference: tuple[int, int] = (0, 0),
-    exploration: Memoryless = _UNIFORM,
+    exploration: StatelessExploration = _UNIFORM,
 ) -> QPath:
     """The mean path from tables of 0, of `learners.published.A1`, or of `A2` without a discount.
 
@@ -66,7 +66,7 @@ def q_path(
     for name, setting in (("fast", fast), ("slow", slow)):
         schedules.check_step_size(name, setting)
         check_values(setting, f"{name}.")
-    if not isinstance(exploration, Memoryless):
+    if not isinstance(exploration, StatelessExploration):
         raise InputError("the mean path needs exploration by Uniform, EpsilonGreedy or Boltzmann")
     check_values(exploration, "exploration.")
     if discount is None and not (model.allowed & _one_hot(reference, model.allowed.shape)).any():
@@ -96,7 +96,7 @@ class _System:
         slow: StepSize,
         discount: float | None,
         reference: tuple[int, int],
-        exploration: Memoryless,
+        exploration: StatelessExploration,
     ) -> None:
         self.process, self.discount = Process.of(model), discount
         self.experienced = self.process if discount is None else experienced(model)

@@ -17,7 +17,7 @@ from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.schedules import StepSize
 
 
-class RewardMoments(NamedTuple):
+class B1Moments(NamedTuple):
     """The estimated moments of one transition."""
 
     reward: Array  # rho
@@ -29,7 +29,7 @@ class B1State(NamedTuple):
     """What one seed of `B1` or `B2` has learned."""
 
     q: Array
-    moments: RewardMoments
+    moments: B1Moments
     visits: Array | None
     exploration: Any
 
@@ -78,9 +78,7 @@ class B1(TwoTimescaleLearner):
         raise InputError("B1 is for MDPs, but this problem has durations: use B2")
 
     def init(self, key: Array, spec: Spec) -> B1State:
-        moments = RewardMoments(
-            jnp.zeros(()), jnp.zeros(()), jnp.asarray(self._FIRST_DURATION, float)
-        )
+        moments = B1Moments(jnp.zeros(()), jnp.zeros(()), jnp.asarray(self._FIRST_DURATION, float))
         return B1State(tables.zeros(spec), moments, self.no_visits(spec), self.first_memory(spec))
 
     def action_values(self, state: B1State, observation: Array | slice) -> Array:
@@ -98,7 +96,7 @@ class B1(TwoTimescaleLearner):
         q = tables.move_toward(state.q, (i, a), target, mu)
 
         rate = jnp.where(was_greedy, nu / (jnp.asarray(k, float) + 1), 0)  # step 5, collected
-        seen = RewardMoments(r, r**2, t)
+        seen = B1Moments(r, r**2, t)
         moments = jax.tree.map(lambda old, new: old + rate * (new - old), state.moments, seen)
         return B1State(q, moments, visits, state.exploration)
 
