@@ -70,7 +70,6 @@ plugins:
             docstring_options: {returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
             filters: ["!^_"]
-            inherited_members: true
             line_length: 88
             members_order: source
             merge_init_into_class: true

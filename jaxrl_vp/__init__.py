@@ -15,6 +15,7 @@ _SUBMODULES = (
     "policies",
     "problems",
     "schedules",
+    "simulation",
     "studies",
     "tables",
 )

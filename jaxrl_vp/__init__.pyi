@@ -9,6 +9,7 @@ from jaxrl_vp import learners as learners
 from jaxrl_vp import policies as policies
 from jaxrl_vp import problems as problems
 from jaxrl_vp import schedules as schedules
+from jaxrl_vp import simulation as simulation
 from jaxrl_vp import studies as studies
 from jaxrl_vp import tables as tables
 from jaxrl_vp.analysis import compare as compare

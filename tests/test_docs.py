@@ -20,14 +20,13 @@ RULE = re.compile(r"([-=─━])\1+")
 
 
 def masked(text):
-    """The lines of a text, without its numbers and the padding and rules that fit around them."""
-    lines = (RULE.sub(r"\1", "".join(NUMBER.sub("#", line).split())) for line in text.splitlines())
-    return [line for line in lines if line]
+    """A text without its numbers, nor the padding, rules and line breaks that depend on them."""
+    return RULE.sub(r"\1", "".join(NUMBER.sub("#", text).split()))
 
 
 def agrees(shown, printed):
-    lines = ("(?:.*\n)*" if line == "..." else re.escape(line + "\n") for line in masked(shown))
-    return bool(re.fullmatch("".join(lines), "".join(line + "\n" for line in masked(printed))))
+    parts = (re.escape(masked(part)) for part in re.split(r"^ *\.\.\.$", shown, flags=re.M))
+    return bool(re.fullmatch(".*".join(parts), masked(printed)))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +58,7 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
         ("[ 1.   -2.25]", "[10.5  3.  ]", True),
         ("first\n...\nlast", "first\na\nb\nlast", True),
         ("first\n...", "first", True),
+        ("up to 9 in\nall", "up to 10\nin all", True),
         ("first\n...\nlast", "first\na", False),
         ("first", "first\nmore", False),
         ("gain 1", "loss 1", False),
@@ -79,3 +79,8 @@ def test_every_link_leads_to_a_file():
         if not (page.parent / target).exists()
     ]
     assert not broken
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []

@@ -7,7 +7,9 @@ from mkdocs.plugins import event_priority
 def on_files(files, config):
     sections = {title: pages for entry in config.nav for title, pages in entry.items()}
     listed = set(pages_in(config.nav))
-    sections["Guides"] += [x.src_uri for x in files.documentation_pages() if x.src_uri not in listed]
+    sections["Guides"] += [
+        x.src_uri for x in files.documentation_pages() if x.src_uri not in listed
+    ]
 
 
 def pages_in(entry):

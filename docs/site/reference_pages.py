@@ -54,7 +54,12 @@ def page_of(name, module, documented):
         rows.append((f"[`{key}`][{path}]", summary(member) if is_code else ""))
         if path not in documented:
             documented.add(path)
-            options = {"heading": f"{name}.{key}", "toc_label": key, "show_if_no_docstring": not is_code}
+            options = {
+                "heading": f"{name}.{key}",
+                "toc_label": key,
+                "show_if_no_docstring": not is_code,
+                "inherited_members": not hasattr(member, "update"),  # a learner's are its workings
+            }
             entries.append(f"::: {path}\n    options: {json.dumps(options)}")
     return "\n\n".join([f"# {name}", inspect.getdoc(module), table("Name", rows), *entries])
 
@@ -71,10 +76,13 @@ class PytreesAreDataclasses(griffe.Extension):
     """Give a `@pytree` class the signature, with its defaults, that a dataclass would have."""
 
     def on_class_members(self, *, cls, **_):
-        if any(each.callable_path.endswith(".pytree") for each in cls.decorators):
-            dataclass = griffe.ExprName("dataclasses.dataclass")
-            cls.decorators.append(griffe.Decorator(dataclass, lineno=None, endlineno=None))
-        for member in cls.members.values():
+        if not any(each.callable_path.endswith(".pytree") for each in cls.decorators):
+            return
+        dataclass = griffe.ExprName("dataclasses.dataclass")
+        cls.decorators.append(griffe.Decorator(dataclass, lineno=None, endlineno=None))
+        for name, member in cls.members.items():
             value = member.value if member.is_attribute else None
             if isinstance(value, griffe.ExprCall) and value.canonical_path.endswith(".static"):
                 value.function = griffe.ExprName("dataclasses.field")
+            elif isinstance(value, griffe.ExprName) and value.name.isupper():
+                member.value = repr(griffe.dynamic_import(f"{cls.path}.{name}"))  # a constant

@@ -18,6 +18,7 @@ __all__ = [
     "Section",
     "Table",
     "compare",
+    "plots",
     "save_plot",
     "write_page",
     "write_report",

@@ -107,8 +107,8 @@ class Controller:
     """A finite-state controller: a policy that learns what to remember.
 
     Its params are `{"memory": (M, O, M), "action": (M, O, A)}`, for O observations and A actions.
-    In memory m, seeing y, it moves to memory n by the softmax of params["memory"][m, y], and then
-    acts by the softmax of params["action"][n, y].
+    In memory m, seeing y, it moves to memory n by the softmax of `params["memory"][m, y]`, and then
+    acts by the softmax of `params["action"][n, y]`.
 
     If all memories act alike, the moves between them have no gradient, and if the moves forget the
     past, no memory is worth acting on. So the logits start at random.
