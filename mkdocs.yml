@@ -67,7 +67,7 @@ plugins:
         python:
           options:
             extensions: [docs/site/reference_pages.py:PytreesAreDataclasses]
-            docstring_options: {returns_multiple_items: false, returns_named_value: false}
+            docstring_options: {returns_multiple_items: false}
             docstring_section_style: list
             filters: ["!^_"]
             line_length: 88
