@@ -1,8 +1,9 @@
 """Exact answers for finite models, in float64, each checked against its own equations."""
 
 from jaxrl_vp.exact import regulator
-from jaxrl_vp.exact.chains.evaluation import DiscountedEvaluation, Evaluation, evaluate
+from jaxrl_vp.exact.chains.evaluation import DiscountedEvaluation, evaluate
 from jaxrl_vp.exact.chains.policy_tables import policy_table
+from jaxrl_vp.exact.chains.rates import Evaluation, Rates
 from jaxrl_vp.exact.control.bellman import bellman_solutions, local_solution
 from jaxrl_vp.exact.control.enumeration import Enumeration, enumerate_policies
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
@@ -11,11 +12,13 @@ from jaxrl_vp.exact.control.tradeoff import Frontier, LeastRisk, frontier, least
 from jaxrl_vp.exact.control.value_iteration import q_value_iteration
 from jaxrl_vp.exact.gradients.differentiation import gradient
 from jaxrl_vp.exact.gradients.mixing import GradientBias, gradient_bias, mixing_time, variance_law
-from jaxrl_vp.exact.gradients.parameterised import ParamsEvaluation, evaluate_params
+from jaxrl_vp.exact.gradients.parameterised import evaluate_params
 from jaxrl_vp.exact.limits.ode import field_on_plane, parameter_path, summed_step_sizes
 from jaxrl_vp.exact.limits.q_ode import QPath, q_path
 from jaxrl_vp.exact.limits.rest_points import Equilibria, equilibria
 from jaxrl_vp.exact.limits.td import TDFixedPoint, td_fixed_point
+
+ParamsEvaluation = Evaluation  # what `evaluate_params` returns
 
 __all__ = [
     "DiscountedEvaluation",
@@ -26,8 +29,8 @@ __all__ = [
     "Frontier",
     "GradientBias",
     "LeastRisk",
-    "ParamsEvaluation",
     "QPath",
+    "Rates",
     "Solution",
     "TDFixedPoint",
     "bellman_solutions",

@@ -39,6 +39,14 @@ def checked_objective(
     return objective
 
 
+def checked_long_run(model: Any, penalty: Any, risk: Any) -> Objective:
+    """The same, for an answer that has no discounted form."""
+    objective = checked_objective(model, penalty, None, risk)
+    if objective.discount is not None:
+        raise InputError(f"this answer needs a long-run objective, not {objective.describe()}")
+    return objective
+
+
 def checked_decay(trace_decay: float | None) -> float:
     """Return beta, which is 1 for the true gradient."""
     if trace_decay is None:

@@ -18,6 +18,8 @@ from scipy import linalg
 from jaxrl_vp.envs.regulator import Regulator
 from jaxrl_vp.errors import InputError, check_penalty
 from jaxrl_vp.exact.arguments import checked_decay
+from jaxrl_vp.exact.chains.rates import Rates
+from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies import Gaussian, resolve
 from jaxrl_vp.policies.parameters import conform
 
@@ -25,23 +27,20 @@ _MOST_DOUBLINGS = 64  # 2^64 terms of a series: enough for any radius that float
 
 
 class Riccati(NamedTuple):
-    """The best policy, u = -gain x. It is also the best under any fixed noise in the controls."""
+    """The best policy, u = -gain x. It is also the best under any fixed noise in the controls.
 
-    gain: np.ndarray  # (controls, states)
-    mean: float  # with no such noise
+    Attributes:
+        gain: The feedback matrix, (controls, states).
+        mean: Its reward per step, with no noise in the controls.
+    """
+
+    gain: np.ndarray
+    mean: float
 
     @property
     def params(self) -> np.ndarray:
         """The gain as the parameters of `policies.Gaussian()`."""
         return -self.gain.T
-
-
-class Rates(NamedTuple):
-    """Long-run rates. A gain that is not stable has mean -inf and variance inf."""
-
-    mean: Any
-    variance: Any
-    score: Any
 
 
 class _Loop(NamedTuple):
@@ -55,7 +54,14 @@ class _Loop(NamedTuple):
 
 
 def solve(regulator: Regulator) -> Riccati:
-    """Solve the discrete algebraic Riccati equation."""
+    """Find the optimal gain, from the discrete algebraic Riccati equation.
+
+    Args:
+        regulator: A `vp.envs.Regulator`.
+
+    Returns:
+        The gain, and its mean reward.
+    """
     a, b, q, r = _matrices(regulator)
     try:
         p = linalg.solve_discrete_are(a, b, q, r)
@@ -73,24 +79,40 @@ def solve(regulator: Regulator) -> Riccati:
 def evaluate(
     regulator: Regulator, policy: Gaussian | None, params: Any, penalty: float = 0.0
 ) -> Rates:
-    """Score a linear Gaussian policy. Leading axes of `params` are kept."""
+    """Score a linear Gaussian policy.
+
+    Args:
+        regulator: A `vp.envs.Regulator`.
+        policy: A `policies.Gaussian` with no hidden layers, or None for the default one.
+        params: Its parameters, with any leading axes.
+        penalty: The price of a unit of variance.
+
+    Returns:
+        The long-run rates. A gain that is not stable has mean -inf and variance inf.
+    """
     penalty = check_penalty(penalty)
     _, _, q, r = _matrices(regulator)
     g, d, _, s, is_stable = _loop(regulator, policy, params)
     # The cost is a quadratic form z' C z in the normal vector z = (x, u).
     weighted = linalg.block_diag(q, r) @ np.block([[s, s @ g.mT], [g @ s, g @ s @ g.mT + d]])
     mean, variance = -np.linalg.trace(weighted), 2 * np.linalg.trace(weighted @ weighted)
-    rates = (mean, -np.inf), (variance, np.inf), (mean - penalty * variance, -np.inf)
-    return Rates(*(np.where(is_stable, rate, unstable)[()] for rate, unstable in rates))
+    mean, variance = np.where(is_stable, mean, -np.inf), np.where(is_stable, variance, np.inf)
+    return Rates(mean[()], variance[()], MeanVariance(penalty))
 
 
 def gradient(
     regulator: Regulator, policy: Gaussian | None, params: Any, *, trace_decay: float | None = None
 ) -> Any:
-    """The gradient of the mean reward, shaped like `params`; NaN where the gain is not stable.
+    """Differentiate the mean reward of a linear Gaussian policy.
 
     Args:
+        regulator: A `vp.envs.Regulator`.
+        policy: A `policies.Gaussian` with no hidden layers, or None for the default one.
+        params: Its parameters, with any leading axes.
         trace_decay: Gives the beta-gradient instead, which GPOMDP estimates and OLPOMDP follows.
+
+    Returns:
+        The gradient, shaped like `params`. It is NaN where the gain is not stable.
     """
     beta = checked_decay(trace_decay)
     _, b, q, r = _matrices(regulator)
@@ -103,7 +125,14 @@ def gradient(
 
 
 def is_linear(policy: Any) -> bool:
-    """Say whether a learner's policy is one that has exact answers here. None is the default."""
+    """Say whether a policy has exact answers here.
+
+    Args:
+        policy: A learner's policy, or None for the default one.
+
+    Returns:
+        Whether it is a `policies.Gaussian` with no hidden layers.
+    """
     return policy is None or (isinstance(policy, Gaussian) and not policy.hidden)
 
 

@@ -22,8 +22,9 @@ class Objective:
         ... class Sharpe(vp.Objective):
         ...     def score(self, rates):
         ...         return rates.mean / rates.variance**0.5
-        >>> vp.exact.evaluate(vp.problems.load("gosavi-2"), [0, 1]).mean.round(3).item()
-        8.625
+        >>> found = vp.exact.evaluate(vp.problems.load("gosavi-2"), [0, 1], risk=Sharpe())
+        >>> print(f"{found.score:.3f}")
+        1.542
     """
 
     discount: float | None = None

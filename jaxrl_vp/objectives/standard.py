@@ -67,4 +67,4 @@ class MeanVariance(Utility):
         return (weights * rewards).sum(axis=-1) / weights.sum(axis=-1)
 
     def score(self, rates: Any) -> Any:
-        return rates.mean - self.penalty * rates.variance
+        return rates.mean - self.penalty * rates.variance if self.penalty else rates.mean

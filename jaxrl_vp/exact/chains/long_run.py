@@ -14,8 +14,8 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from jaxrl_vp.errors import ModelError
-from jaxrl_vp.exact.chains.elimination import LEAK
-from jaxrl_vp.exact.chains.passage import SMALL, Moves, Passage
+from jaxrl_vp.exact.chains.elimination import LEAK, Moves
+from jaxrl_vp.exact.chains.passage import SMALL, Passage
 from jaxrl_vp.exact.chains.precise import precise_bias
 
 TOLERANCE = 1e-9  # the largest relative residual that any answer may have

@@ -6,39 +6,21 @@ the longest expected passage. That one number says how far a quick solver can be
 """
 
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from jaxrl_vp.exact.chains.elimination import DenseElimination, SparseElimination
+from jaxrl_vp.exact.chains.elimination import LEAK, DenseFactors, Elimination, Moves
 
 SMALL = 150  # states; up to here dense elimination is the quickest way as well as the safest
-_TRUSTED_STEPS = 1e6  # a solver that subtracts loses up to log10 of the longest passage in digits
+TRUSTED_STEPS = 1e6  # a solver that subtracts loses up to log10 of the longest passage in digits
 _NARROW_BAND = 150
 _FULL_BAND = 0.1  # of the states
 _SMALL_CYCLE = 30  # states
 _REFINEMENTS = 5
 _KRYLOV_STEPS = 200
-
-
-class Moves(NamedTuple):
-    """A chain's transitions, as parallel arrays in which no (source, target) comes twice."""
-
-    n_states: int
-    source: np.ndarray  # sorted
-    target: np.ndarray
-    probability: np.ndarray
-
-    def matrix(self) -> sparse.csr_array:
-        n = self.n_states
-        rows = np.searchsorted(self.source, np.arange(n + 1))
-        return sparse.csr_array((self.probability, self.target, rows), shape=(n, n))
-
-    def expected(self, by_move: np.ndarray) -> np.ndarray:
-        """For each state, the mean of a quantity over its moves."""
-        return np.bincount(self.source, self.probability * by_move, self.n_states)
 
 
 class Solver(Protocol):
@@ -61,9 +43,9 @@ class Passage:
         if n <= SMALL:
             dense = np.zeros((n, n))
             dense[among.source, among.target] = among.probability
-            self._solver = DenseElimination(dense, exits)
+            self._solver = DenseFactors(dense, exits + LEAK)
         else:
-            self._solver = _large_solver(among.matrix(), exits)
+            self._solver = _large_solver(among, exits + LEAK)
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -147,9 +129,7 @@ def _bicgstab(system: sparse.sparray, b: np.ndarray) -> np.ndarray:
 class _Krylov:
     """BiCGSTAB, for widely connected chains: they mix fast, and their factors would be dense."""
 
-    def __init__(
-        self, system: sparse.csr_array, moves: sparse.csr_array, exits: np.ndarray
-    ) -> None:
+    def __init__(self, system: sparse.csr_array, moves: Moves, exits: np.ndarray) -> None:
         self._system, self._sizes, self._parts = system, abs(system), (moves, exits)
         self.fallback: Solver | None = None
 
@@ -176,16 +156,17 @@ class _Krylov:
     def solve(self, b: np.ndarray, transposed: bool = False) -> np.ndarray:
         if self.fallback is None and (x := self.attempt(b, transposed)) is not None:
             return x
-        self.fallback = self.fallback or SparseElimination(*self._parts)
+        self.fallback = self.fallback or Elimination(*self._parts)
         return self.fallback.solve(b, transposed)
 
 
-def _large_solver(moves: sparse.csr_array, exits: np.ndarray) -> Solver:
+def _large_solver(among: Moves, exits: np.ndarray) -> Solver:
     """Return a quick solver if the passages are short enough to trust it, or else a safe one."""
+    moves = among.matrix()
     leaving = moves.sum(axis=1) + exits
     system = sparse.diags_array(leaving).tocsr() - moves
     quick: Solver
-    quick = krylov = _Krylov(system, moves, exits)
+    quick = krylov = _Krylov(system, among, exits)
     # With no large cycle, the system is nearly triangular in the order of its components.
     component = csgraph.connected_components(moves, connection="strong")[1]
     order = np.argsort(component) if np.bincount(component).max() <= _SMALL_CYCLE else None
@@ -194,11 +175,11 @@ def _large_solver(moves: sparse.csr_array, exits: np.ndarray) -> Solver:
     if steps is None:
         # LU factors that fill in would take one long call, which Ctrl-C cannot stop.
         if not is_direct and np.mean(band_order(moves)[1]) > _FULL_BAND * len(exits):
-            return SparseElimination(moves, exits)
+            return Elimination(among, exits)
         try:
             quick = SparseLU(system, order)
         except RuntimeError:  # singular to working precision
-            return SparseElimination(moves, exits)
+            return Elimination(among, exits)
         steps = quick.solve(leaving)
-    trusted = steps.min() > 0 and steps.max() < _TRUSTED_STEPS
-    return quick if trusted else SparseElimination(moves, exits)
+    trusted = steps.min() > 0 and steps.max() < TRUSTED_STEPS
+    return quick if trusted else Elimination(among, exits)

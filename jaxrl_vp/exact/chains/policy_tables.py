@@ -12,14 +12,17 @@ from jaxrl_vp.model.parts import numbered
 
 
 def policy_table(policy: Any, allowed: np.ndarray, labels: Labels | None = None) -> np.ndarray:
-    """Return `policy` as float64 probabilities (..., O, A) whose rows sum to 1.
+    """Turn a policy, in any of its forms, into checked probabilities.
 
     Args:
-        policy: action indices (O,), probabilities (..., O, A), or a dict from each observation's
+        policy: Action indices (O,), probabilities (..., O, A), or a dict from each observation's
             label to an action's label or to {action label: probability}. A dict may leave out an
             observation that allows one action. Integers shaped (..., O, A) are probabilities.
         allowed: (O, A) booleans, such as `model.allowed_by_observation`.
-        labels: the model's labels; by default, the indices.
+        labels: The model's labels. By default, the indices.
+
+    Returns:
+        Probabilities (..., O, A) in float64, whose rows sum to 1.
     """
     if labels is None:
         observations, actions = map(numbered, allowed.shape)

@@ -1,15 +1,16 @@
 """Poisson's equation in decimal arithmetic, for chains whose passages are too long for floats.
 
 Behind a barrier that is crossed once in 1e40 steps the bias is near 1e40, but the differences that
-decide between actions are near 1. This is the elimination of `elimination`, with enough digits for
-both. It is slow, so it is the last resort.
+decide between actions are near 1. Decimals have enough digits for both. They are slow, so they are
+the last resort.
 """
 
 from decimal import Decimal, localcontext
 
 import numpy as np
 
-from jaxrl_vp.exact.chains.passage import Moves, band_order
+from jaxrl_vp.exact.chains.elimination import Elimination, Moves
+from jaxrl_vp.exact.chains.passage import band_order
 
 _WORK_LIMIT = 3e6  # multiplications
 _decimals = np.vectorize(Decimal, otypes="O")
@@ -22,16 +23,22 @@ def precise_bias(
 
     `longest` is the longest expected passage to an anchor, in steps.
     """
-    order, widths = band_order(moves.matrix())
+    widths = band_order(moves.matrix())[1]
     if widths @ widths > _WORK_LIMIT:
         return None
     lost = int(np.log10(longest))
     with localcontext(prec=50 + 2 * lost):
-        chain = _DecimalChain(moves, anchors, order)
+        # With an exit at each anchor, its solution is the sum over one return to it.
+        exits = _decimals(1.0 * np.isin(np.arange(moves.n_states), anchors))
+        solve = Elimination(moves._replace(probability=_decimals(moves.probability)), exits).solve
+
+        def rate(amount: np.ndarray, time: np.ndarray) -> np.ndarray:
+            return solve(exits * solve(amount) / solve(time))
+
         rewards, durations = _decimals(reward), _decimals(duration)
-        gain = chain.rate(rewards, durations)
-        bias = chain.totals(rewards - gain * durations)
-        bias -= chain.rate(bias, _decimals(np.ones(len(bias))))
+        gain = rate(rewards, durations)
+        bias = solve(rewards - gain * durations)
+        bias -= rate(bias, _decimals(np.ones(len(bias))))
         terms = []
         for _ in range(2 + lost // 15):
             terms.append(bias.astype(float))
@@ -39,48 +46,3 @@ def precise_bias(
                 return None
             bias -= _decimals(terms[-1])
     return gain.astype(float), terms
-
-
-class _DecimalChain:
-    def __init__(self, moves: Moves, anchors: np.ndarray, order: np.ndarray) -> None:
-        self._anchors = anchors.tolist()
-        self._rows = rows = [dict[int, Decimal]() for _ in order]
-        entering = [set[int]() for _ in order]
-        for i, j, probability in zip(*(column.tolist() for column in moves[1:]), strict=True):
-            rows[i][j] = Decimal(probability)
-            entering[j].add(i)
-
-        self._removed = []
-        for k in order[~np.isin(order, anchors)].tolist():
-            row = rows[k]
-            row.pop(k, None)
-            pivot = sum(row.values())
-            inward = {i: rows[i].pop(k) / pivot for i in entering[k] - {k}}
-            for j, onward in row.items():
-                entering[j].discard(k)
-                entering[j].update(inward)
-                for i, share in inward.items():
-                    rows[i][j] = rows[i].get(j, 0) + share * onward
-            self._removed.append((k, pivot, inward))
-
-    def totals(self, reward: np.ndarray) -> np.ndarray:
-        """The expected sum of `reward` before an anchor."""
-        return self._backward(self._forward(reward), reward * 0)
-
-    def rate(self, reward: np.ndarray, duration: np.ndarray) -> np.ndarray:
-        """The ratio of the two sums over a return to an anchor, for the anchors reached."""
-        at, rate = self._anchors, reward * 0
-        rate[at] = self._forward(reward)[at] / self._forward(duration)[at]
-        return self._backward(reward * 0, rate)
-
-    def _forward(self, b: np.ndarray) -> np.ndarray:
-        b = b.copy()
-        for k, _, inward in self._removed:
-            for i, share in inward.items():
-                b[i] += share * b[k]
-        return b
-
-    def _backward(self, b: np.ndarray, x: np.ndarray) -> np.ndarray:
-        for k, pivot, _ in reversed(self._removed):
-            x[k] = (b[k] + sum(p * x[j] for j, p in self._rows[k].items())) / pivot
-        return x

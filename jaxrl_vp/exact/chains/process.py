@@ -1,20 +1,22 @@
 """A model as the solvers see it: nodes, the choices at each, and a sparse row for each choice."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from jaxrl_vp.errors import ModelError
+from jaxrl_vp.exact.chains.elimination import Moves, matches
 from jaxrl_vp.exact.chains.long_run import Chain
-from jaxrl_vp.exact.chains.passage import Moves
 from jaxrl_vp.model import Model
 
 _PROCESSES: "WeakKeyDictionary[Model, Process]" = WeakKeyDictionary()
+_REWARD_TABLES: "WeakKeyDictionary[Model, Any]" = WeakKeyDictionary()
 
 
 class RewardMoments(NamedTuple):
@@ -38,10 +40,13 @@ class Process:
     start: np.ndarray
     node: np.ndarray  # by choice
     action: np.ndarray
+    pair: np.ndarray  # the model's flattened (state, action)
     reward: np.ndarray  # the mean over the choice's outcomes
     spread: np.ndarray  # the variance over them
     duration: np.ndarray
     successors: sparse.csr_array  # (choices, nodes)
+    # With a memory, the node to which a choice leads when the model moves to one of its own nodes.
+    arrival: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Process":
@@ -74,64 +79,49 @@ class Process:
             start=np.bincount(begin, first.probability, len(state)),
             node=node,
             action=action,
+            pair=pair,
             reward=reward[pair],
             spread=np.bincount(model.pair, squares)[pair],
             duration=_pair_means(model, outcomes.duration)[pair],
             successors=successors[pair],
         )
 
+    def selected(self, nodes: np.ndarray, choices: np.ndarray, **rest: Any) -> "Process":
+        """Copy these nodes and choices, where -1 is a new, blank one. `rest` has other fields."""
+        blanks = {"state": -1, "observation": -1}
+        by_name = dict.fromkeys(("state", "observation", "start"), nodes)
+        by_name |= dict.fromkeys(("action", "pair", "reward", "spread", "duration"), choices)
+        copied = {k: np.append(getattr(self, k), blanks.get(k, 0))[i] for k, i in by_name.items()}
+        return Process(**copied | rest)
+
     def discounted(self, discount: float) -> "Process":
         """Add a last node that ends the process, so that discounted values become plain totals."""
-        n = self.n_nodes
+        stopping, _ = self.with_stops(np.arange(len(self.node)), np.empty(0, int))
         ending = np.append(np.full(len(self.node), 1 - discount), 1)
-        going_on = sparse.vstack([discount * self.successors, sparse.csr_array((1, n))])
+        going_on = discount * stopping.successors[:, :-1]
         successors = sparse.hstack([going_on, sparse.csr_array(ending[:, None])], format="csr")
         successors.eliminate_zeros()
-        return Process(
-            state=np.append(self.state, -1),
-            observation=np.append(self.observation, -1),
-            start=np.append(self.start, 0),
-            node=np.append(self.node, n),
-            action=np.append(self.action, 0),
-            reward=np.append(self.reward, 0),
-            spread=np.append(self.spread, 0),
-            duration=np.ones(len(ending)),
-            successors=successors,
-        )
+        return replace(stopping, successors=successors)
 
     def restricted(self, choices: np.ndarray) -> "Process":
         """Keep these choices, in rising order, and their nodes. They must lead to no other node."""
         nodes, node = np.unique(self.node[choices], return_inverse=True)
-        return Process(
-            state=self.state[nodes],
-            observation=self.observation[nodes],
-            start=self.start[nodes],
-            node=node,
-            action=self.action[choices],
-            reward=self.reward[choices],
-            spread=self.spread[choices],
-            duration=self.duration[choices],
-            successors=self.successors[choices][:, nodes],
-        )
+        successors = self.successors[choices][:, nodes]
+        return self.selected(nodes, choices, node=node, successors=successors)
 
     def with_stops(self, choices: np.ndarray, nodes: np.ndarray) -> tuple["Process", np.ndarray]:
         """Keep these choices, and give these nodes a free one more, into a last node that ends all.
 
         Also return the old index of each choice, which is -1 for the new ones.
         """
-        n = self.n_nodes
-        node = np.concatenate([self.node[choices], nodes, [n]])
+        node = np.concatenate([self.node[choices], nodes, [self.n_nodes]])
         order = np.argsort(node, kind="stable")
         origin = np.append(choices, np.full(len(nodes) + 1, -1))[order]
         successors = sparse.block_diag([self.successors, sparse.csr_array([[1.0]])], format="csr")
-        return Process(
-            state=np.append(self.state, -1),
-            observation=np.append(self.observation, -1),
-            start=np.append(self.start, 0),
+        return self.selected(
+            np.append(np.arange(self.n_nodes), -1),
+            origin,
             node=node[order],
-            action=np.append(self.action, 0)[origin],
-            reward=np.append(self.reward, 0)[origin],
-            spread=np.append(self.spread, 0)[origin],
             duration=np.ones(len(origin)),
             successors=successors[origin],
         ), origin
@@ -238,9 +228,39 @@ def typical_size(amounts: np.ndarray) -> float:
 
 def outcome_rates(model: Model, process: Process, choice_rates: np.ndarray) -> np.ndarray:
     """How often each of the model's outcomes occurs, from how often each choice is taken."""
-    pair = process.state[process.node] * model.n_actions + process.action
-    by_pair = np.bincount(pair, choice_rates, model.allowed.size)
+    by_pair = np.bincount(process.pair, choice_rates, model.allowed.size)
     return by_pair[model.pair] * model.outcomes.probability
+
+
+class Branches(NamedTuple):
+    """Every outcome of every choice of a process."""
+
+    choice: np.ndarray
+    target: np.ndarray  # a node
+    probability: np.ndarray
+    reward: np.ndarray
+    duration: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, process: Process) -> "Branches":
+        choice, outcome = matches(process.pair, model.pair)
+        outcomes = model.outcomes
+        target = node_index(model, outcomes.next_state, outcomes.observation)[outcome]
+        target = process.arrival(choice, target) if process.arrival else target
+        columns = outcomes.probability, outcomes.reward, outcomes.duration
+        return cls(choice, target, *(column[outcome] for column in columns))
+
+
+def reward_table(model: Model) -> tuple[np.ndarray, sparse.csr_array]:
+    """Return the distinct rewards, rising, and each flattened (state, action)'s chances of them."""
+    if model not in _REWARD_TABLES:
+        rewards, column = np.unique(model.outcomes.reward, return_inverse=True)
+        entries = model.outcomes.probability, (model.pair, column)
+        _REWARD_TABLES[model] = (
+            rewards,
+            sparse.csr_array(entries, (model.allowed.size, len(rewards))),
+        )
+    return _REWARD_TABLES[model]
 
 
 def node_contents(model: Model) -> tuple[np.ndarray, np.ndarray]:

@@ -31,10 +31,18 @@ from jaxrl_vp.model import Model
 
 
 def local_solution(model: Model, penalty: float, centre: float | None = None) -> Solution:
-    """Fix rho, solve, set rho to the policy's mean, and repeat. This may miss the optimum.
+    """Find one solution of the variance-penalized Bellman equation, which may not be the optimum.
+
+    It fixes the centre rho of the variance, solves that ordinary problem, sets rho to the policy's
+    mean, and repeats.
 
     Args:
-        centre: the first rho, a reward per transition. By default the risk-neutral optimum's.
+        model: A fully observed model.
+        penalty: The price of a unit of variance.
+        centre: The first rho, a reward per transition. By default the risk-neutral optimum's.
+
+    Returns:
+        The solution at which the iteration stops.
     """
     search, weights = VarianceSearch(model), Weights(check_penalty(penalty))
     if centre is None:
@@ -44,9 +52,16 @@ def local_solution(model: Model, penalty: float, centre: float | None = None) ->
 
 
 def bellman_solutions(model: Model, penalty: float) -> list[Solution]:
-    """Return the solutions of equation (3) that differ in mean or variance, the best first.
+    """Find all solutions of the variance-penalized Bellman equation, Gosavi's equation (3).
 
-    A policy that is on top only at the one rho where it ties with others may be left out.
+    A policy that is optimal only at the one centre where it ties with others may be left out.
+
+    Args:
+        model: A fully observed model.
+        penalty: The price of a unit of variance.
+
+    Returns:
+        The solutions that differ in mean or variance, the best first.
     """
     search, weights = VarianceSearch(model), Weights(check_penalty(penalty))
     search.check_solvable(weights)

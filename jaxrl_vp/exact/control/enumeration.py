@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxrl_vp.errors import ModelError, check_penalty
 from jaxrl_vp.exact.arguments import check_model
-from jaxrl_vp.exact.chains.evaluation import long_run
-from jaxrl_vp.exact.chains.process import Process
+from jaxrl_vp.exact.chains.rates import LongRuns
 from jaxrl_vp.exact.display import Tabular, frame, policy_labels
 from jaxrl_vp.exact.notes import long_run_note
 from jaxrl_vp.model import Model
@@ -18,31 +17,45 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ENUMERATION_LIMIT = 10**8  # policies times the square of the states, or of 10 if there are fewer
+_PART = 2**14  # policies whose frequencies are held at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Enumeration(Tabular):
-    """All deterministic memoryless policies. The last observation's action changes fastest."""
+    """All deterministic memoryless policies of a model, with their long-run rates.
+
+    Attributes:
+        model: The model.
+        penalty: The price of a unit of variance.
+        policies: Action indices (policies, O). The last observation's action changes fastest.
+        mean: Each policy's reward per unit of time.
+        variance: Each policy's variance of one transition's reward, per unit of time.
+        note: What the numbers alone would hide, in words, or None.
+    """
 
     model: Model
     penalty: float
-    policies: np.ndarray  # action indices (policies, O)
+    policies: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
     note: str | None
 
     @property
     def score(self) -> np.ndarray:
+        """Each policy's mean, less the penalty times its variance."""
         return self.mean - self.penalty * self.variance
 
     @property
     def best_policy(self) -> np.ndarray:
+        """The action indices of the policy with the best score."""
         return self.policies[self.score.argmax()]
 
     def heading(self) -> str:
+        """Return the line that is printed above the table."""
         return f"{self.model.name} at penalty {self.penalty:g}: {len(self.policies):,} policies"
 
     def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each policy, with its actions and its rates."""
         amounts = self.shown(mean=self.mean, variance=self.variance, score=self.score)
         return frame(policy=policy_labels(self.model, self.policies), **amounts)
 
@@ -57,6 +70,13 @@ def enumerate_policies(model: Model, penalty: float = 0.0) -> Enumeration:
 
     The limit is 1,000,000 policies for up to 10 states, and 10^8 / states^2 for more. In a POMDP
     each (state, observation) counts as a state, and a randomised policy may beat all of these.
+
+    Args:
+        model: Any finite model within the limit.
+        penalty: The price of a unit of variance.
+
+    Returns:
+        The policies and their rates.
     """
     check_model(model)
     penalty = check_penalty(penalty)
@@ -73,10 +93,8 @@ def enumerate_policies(model: Model, penalty: float = 0.0) -> Enumeration:
     for observation in reversed(range(len(counts))):
         numbers, digit = np.divmod(numbers, counts[observation])
         policies[:, observation] = np.flatnonzero(allowed[observation])[digit]
-
-    def tables(batch: slice) -> np.ndarray:
-        return 1.0 * (policies[batch, :, None] == np.arange(model.n_actions))
-
-    mean, variance, _ = long_run(model, Process.of(model), len(policies), tables)
+    parts = np.array_split(policies, len(policies) // _PART + 1)
+    runs = (LongRuns.of_actions(model, part) for part in parts)
+    mean, variance = np.hstack([(each.mean, each.variance) for each in runs])
     note = long_run_note(model, policies[(mean - penalty * variance).argmax()], "The best policy")
     return Enumeration(model, penalty, policies, mean, variance, note)

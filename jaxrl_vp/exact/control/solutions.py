@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from jaxrl_vp.exact.chains.evaluation import Evaluation
+from jaxrl_vp.exact.chains.rates import Evaluation
 from jaxrl_vp.exact.control.totals import start_total
 from jaxrl_vp.exact.display import Tabular, frame, json_safe
 from jaxrl_vp.model import Model
@@ -29,7 +29,7 @@ class _PolicyAnswer(Tabular):
         return {s: labels.actions[a] for s, a in zip(labels.states, self.policy, strict=True)}
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as JSON values. Amounts are rewards, even if the model has costs."""
+        """Return the attributes as JSON values. Amounts are rewards, even if the model has costs."""
         values = {key: json_safe(getattr(self, key)) for key in ("policy", *self._keys)}
         return values | {"actions": self.actions, "costs": self.model.costs, "note": self.note}
 
@@ -47,56 +47,86 @@ class PolicyRates(_PolicyAnswer):
 
     @property
     def mean(self) -> float:
+        """The reward per unit of time."""
         return float(self.evaluation.mean)
 
     @property
     def variance(self) -> float:
+        """The variance of one transition's reward, per unit of time."""
         return float(self.evaluation.variance)
 
     @property
     def total_variance(self) -> float:
+        """The variance of the total reward, per unit of time."""
         return float(self.evaluation.total_variance)
 
     @property
     def time_share(self) -> np.ndarray:
+        """Each state's share of the time."""
         return self.evaluation.time_share
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each state: its label, its action's label and its share of time."""
+        """Return a row for each state: its label, its action's label and its share of time."""
         return self._frame(time_share=self.time_share)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(PolicyRates):
-    """A policy whose Q-values solve the variance-penalized Bellman equation."""
+    """An optimal policy for a long-run objective, with its rates from the start distribution.
+
+    It prints as a table. `actions` has the policy as labels, and `to_frame()` and `to_dict()` export it.
+
+    Attributes:
+        model: The model that was solved.
+        policy: An action index for each state.
+        note: What the numbers alone would hide, in words, or None.
+        evaluation: The policy's rates. `mean`, `variance`, `total_variance`, `time_share` and `score`
+            are also attributes of the solution.
+        penalty: The price of a unit of variance.
+        q: The relative Q-values (S, A), with NaN at barred actions. Those of the policy's own actions
+            have a long-run mean of 0.
+    """
 
     penalty: float
-    q: np.ndarray  # (S, A); NaN at barred actions; the policy's own have a long-run mean of 0
+    q: np.ndarray
 
     _keys = ("penalty", "score", *PolicyRates._keys, "q")
 
     @property
     def score(self) -> float:
+        """The value of the objective."""
         return self.mean - self.penalty * self.variance
 
     def heading(self) -> str:
+        """Return the line that is printed above the table."""
         amounts = self.listed(mean=self.mean, variance=self.variance, score=self.score)
         return f"{self.model.name} at penalty {self.penalty:g}: {amounts}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DiscountedSolution(_PolicyAnswer):
-    """A policy with the best discounted value from every state; at 1, the best expected total."""
+    """A policy with the best discounted value from every state or, at 1, the best expected total.
+
+    Attributes:
+        model: The model that was solved.
+        policy: An action index for each state.
+        note: What the numbers alone would hide, in words, or None.
+        discount: The factor for each transition.
+        values: The value of starting in each state.
+        q: The Q-values (S, A), with NaN at barred actions.
+        time_share: Each state's share of the discounted time, from the start distribution.
+    """
 
     discount: float
     values: np.ndarray
-    q: np.ndarray  # (S, A); NaN at barred actions
-    time_share: np.ndarray  # of the discounted time, from the start distribution
+    q: np.ndarray
+    time_share: np.ndarray
 
     _keys = ("discount", "values", "start_value", "time_share", "q")
 
     @property
     def start_value(self) -> float:
+        """The value of the model's start distribution."""
         return float(start_total(self.model.start, self.values))
 
     @property
@@ -105,9 +135,10 @@ class DiscountedSolution(_PolicyAnswer):
         return self.start_value
 
     def heading(self) -> str:
+        """Return the line that is printed above the table."""
         amounts = self.listed(start_value=self.start_value)
         return f"{self.model.name} at discount {self.discount:.15g}: {amounts}"
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each state: its label, its action's label, its value and its share of time."""
+        """Return a row for each state: its label, its action's, its value and its share of time."""
         return self._frame(**self.shown(value=self.values), time_share=self.time_share)

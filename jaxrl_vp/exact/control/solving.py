@@ -6,8 +6,8 @@ import numpy as np
 
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
-from jaxrl_vp.exact.chains.evaluation import evaluate_chain
 from jaxrl_vp.exact.chains.process import Process
+from jaxrl_vp.exact.chains.rates import LongRuns
 from jaxrl_vp.exact.control.policy_iteration import GainOptimum, RateIteration
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
 from jaxrl_vp.exact.control.totals import best_totals
@@ -38,19 +38,26 @@ def solve(
     """Return a globally optimal deterministic policy of an MDP or SMDP.
 
     Args:
-        model: a fully observed model.
-        penalty: maximise mean - penalty * variance per unit of time, from the start distribution
-            (the papers' theta). At 0 that is the average reward.
-        discount: maximise the discounted value instead, with one factor for each transition. At
+        model: A fully observed model.
+        penalty: The price of a unit of variance. It means `risk=vp.MeanVariance(penalty)`. At 0,
+            the objective is the long-run mean reward per unit of time.
+        discount: Maximise the discounted value instead, with one factor for each transition. At
             1 that is the expected total of an episode.
-        risk: any objective, in place of `penalty` or `discount`.
+        risk: Any objective, in place of `penalty` or `discount`.
 
     Returns:
         The policy with its rates or, with a discount, its values.
 
     Raises:
-        ModelError: the model is partially observed, a penalty is asked of an SMDP that is not
-            weakly communicating, or the total at a discount of 1 is unbounded.
+        ModelError: If the model is partially observed, a penalty is asked of an SMDP that is not
+            weakly communicating, the total at a discount of 1 is unbounded, or the objective has
+            no exact score.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> best = vp.exact.solve(vp.problems.load("gosavi-2"), penalty=0.15)
+        >>> best.actions, round(best.score, 3)
+        ({'1': '1', '2': '2'}, 3.932)
     """
     objective = checked_objective(model, penalty, discount, risk, allows_total=True)
     discount = objective.discount
@@ -76,7 +83,9 @@ def completed_solution(search: VarianceSearch, point: Candidate, penalty: float)
 def as_solution(search: VarianceSearch, optimum: GainOptimum, penalty: float) -> Solution:
     model = search.model
     policy, q = search.process.action[optimum.policy], q_table(model, optimum.q)
-    evaluation = evaluate_chain(model, optimum.policy, optimum.chain, penalty)
+    evaluation = LongRuns.of_actions(model, policy[None], optimum.chain).evaluation(
+        MeanVariance(penalty), 0
+    )
     note = joined(long_run_note(model, policy), _NO_Q if np.isnan(optimum.q).all() else None)
     return Solution(model, policy, note, evaluation, penalty, q)
 

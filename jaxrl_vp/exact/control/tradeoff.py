@@ -15,7 +15,8 @@ import numpy as np
 
 from jaxrl_vp.errors import check_number, check_penalty
 from jaxrl_vp.exact.arguments import check_fully_observed
-from jaxrl_vp.exact.chains.evaluation import Evaluation, evaluate
+from jaxrl_vp.exact.chains.evaluation import evaluate
+from jaxrl_vp.exact.chains.rates import Evaluation
 from jaxrl_vp.exact.control.enumeration import can_enumerate, enumerate_policies
 from jaxrl_vp.exact.control.policy_iteration import unsettled
 from jaxrl_vp.exact.control.solutions import PolicyRates, Solution
@@ -39,28 +40,41 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frontier(Tabular):
-    """Policy k is optimal from penalty_from[k] to penalty_to[k]. Mean and variance fall with k."""
+    """The optimal policy for each interval of penalties. Mean and variance fall from one to the next.
+
+    Iterating gives a `Solution` for each interval.
+
+    Attributes:
+        model: The model that was solved.
+        policies: Action indices (policies, S).
+        penalty_from: The penalty from which each policy is optimal.
+        note: What the numbers alone would hide, in words, or None.
+    """
 
     model: Model
-    policies: np.ndarray  # action indices (points, S)
+    policies: np.ndarray
     penalty_from: np.ndarray
     note: str | None
     _evaluation: Evaluation
 
     @property
     def penalty_to(self) -> np.ndarray:
+        """The penalty up to which each policy is optimal."""
         return np.append(self.penalty_from[1:], np.inf)
 
     @property
     def mean(self) -> np.ndarray:
+        """Each policy's reward per unit of time."""
         return self._evaluation.mean
 
     @property
     def variance(self) -> np.ndarray:
+        """Each policy's variance of one transition's reward, per unit of time."""
         return self._evaluation.variance
 
     @property
     def total_variance(self) -> np.ndarray:
+        """Each policy's variance of the total reward, per unit of time."""
         return self._evaluation.total_variance
 
     def __len__(self) -> int:
@@ -72,22 +86,30 @@ class Frontier(Tabular):
         return map(self.at, [*(self.penalty_from[:-1] + self.penalty_from[1:]) / 2, last])
 
     def at(self, penalty: float) -> Solution:
-        """The optimum at this penalty; where two intervals meet, the one with less variance."""
+        """Look up the optimum at one penalty.
+
+        Args:
+            penalty: The price of a unit of risk.
+
+        Returns:
+            The solution. Where two intervals meet, it is the one with less risk.
+        """
         penalty, search = check_penalty(penalty), VarianceSearch(self.model)
         actions = self.policies[np.searchsorted(self.penalty_from, penalty, "right") - 1]
         return completed_solution(search, search.point(search.process.choices(actions)), penalty)
 
     def heading(self) -> str:
+        """Return the line that is printed above the table."""
         return f"{self.model.name}: the optimal policy for each interval of penalties"
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each interval. `policy` lists the states' actions, in the states' order."""
+        """Return a row for each interval. `policy` lists the actions, in the states' order."""
         return frame(
             **self.shown(**self._columns()), policy=policy_labels(self.model, self.policies)
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as JSON values, with None for infinity. Amounts are rewards."""
+        """Return the attributes as JSON values, with None for infinity. Amounts are rewards."""
         columns = self._columns() | {"policies": self.policies}
         values = {key: json_safe(column) for key, column in columns.items()}
         return values | {"costs": self.model.costs, "note": self.note}
@@ -98,7 +120,19 @@ class Frontier(Tabular):
 
 
 def frontier(model: Model) -> Frontier:
-    """Return an optimal policy for each interval of penalties, from 0 to infinity."""
+    """Find what each unit of variance costs: an optimal policy for every penalty from 0 to infinity.
+
+    Args:
+        model: A fully observed model.
+
+    Returns:
+        The policies, the interval of penalties in which each is optimal, and their rates.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> vp.exact.frontier(vp.problems.load("gosavi-2")).policies.tolist()
+        [[1, 0], [1, 1], [0, 1], [0, 0]]
+    """
     search = VarianceSearch(model)
     search.check_solvable(LEAST_VARIANCE)
     points = [search.best(MOST_MEAN)]
@@ -155,16 +189,28 @@ def _drop_if_never_alone(points: list[Candidate]) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LeastRisk(PolicyRates):
-    """The policy with the least variance among those that lose at most `max_loss` of mean."""
+    """The policy with the least variance among those that lose at most `max_loss` of mean.
+
+    Attributes:
+        model: The model that was solved.
+        policy: An action index for each state.
+        note: What the numbers alone would hide, in words, or None.
+        evaluation: The policy's rates.
+        max_loss: The most mean that was to be given up.
+        loss: The best mean, less this policy's.
+        variance_bound: No deterministic policy within the loss has less variance.
+        is_exhaustive: Whether every deterministic policy was tried, or just those of the frontier.
+    """
 
     max_loss: float
-    loss: float  # the best mean, less this policy's
-    variance_bound: float  # no deterministic policy within the loss has less variance
-    is_exhaustive: bool  # every deterministic policy was tried, not just those of the frontier
+    loss: float
+    variance_bound: float
+    is_exhaustive: bool
 
     _keys = (*PolicyRates._keys, "max_loss", "loss", "variance_bound", "is_exhaustive")
 
     def heading(self) -> str:
+        """Return the line that is printed above the table."""
         amounts = self.listed(mean=self.mean, variance=self.variance, loss=self.loss)
         return f"{self.model.name}, least risk within a loss of {self.max_loss:g}: {amounts}"
 
@@ -176,6 +222,13 @@ def least_risk(model: Model, max_loss: float) -> LeastRisk:
     all deterministic policies. A larger one gets the best policy of the frontier: no policy has
     both as much mean and less variance, but one that loses more, within the limit, may vary less,
     down to `variance_bound`.
+
+    Args:
+        model: A fully observed model.
+        max_loss: The most mean to give up.
+
+    Returns:
+        The policy, with its rates and its loss.
     """
     max_loss = check_number("max_loss", max_loss, at_least=0)
     check_fully_observed(model)

@@ -17,10 +17,20 @@ from jaxrl_vp.model import Model
 
 
 class IteratedQ(NamedTuple):
-    policy: np.ndarray  # greedy action indices (S,)
-    q: np.ndarray  # (S, A); NaN at barred actions; for average reward, up to a constant
-    mean: float | None  # the optimal reward per unit of time; None with a discount
-    error: float  # a bound on the error of `mean`, or of `q` with a discount
+    """Where Q-value iteration stopped.
+
+    Attributes:
+        policy: The greedy action indices (S,).
+        q: (S, A), with NaN at barred actions. For average reward, it has a free constant.
+        mean: The optimal reward per unit of time, or None with a discount.
+        error: A bound on the error of `mean` or, with a discount, of `q`.
+        sweeps: The number of iterations.
+    """
+
+    policy: np.ndarray
+    q: np.ndarray
+    mean: float | None
+    error: float
     sweeps: int
 
 
@@ -31,12 +41,17 @@ def q_value_iteration(
     tolerance: float = 1e-10,
     max_sweeps: int = 100_000,
 ) -> IteratedQ:
-    """Iterate on Q-values, for discounted reward or, with no discount, for average reward.
+    """Solve a model by value iteration on Q-values, which shares no step with `solve`.
 
     Args:
-        tolerance: the error at which to stop, as a share of a typical state's value with a
+        model: A fully observed model.
+        discount: A factor below 1, or None for average reward.
+        tolerance: The error at which to stop, as a share of a typical state's value with a
             discount, and of its best reward per unit of time without one.
-        max_sweeps: it raises if it has not converged by then.
+        max_sweeps: It raises `ModelError` if it has not converged by then.
+
+    Returns:
+        The `policy`, `q`, `mean`, a bound on their `error`, and the number of `sweeps`.
     """
     discount = checked_objective(model, 0.0, discount).discount
     check_fully_observed(model)

@@ -40,13 +40,24 @@ def gradient(
     penalty: float = 0.0,
     trace_decay: float | None = None,
 ) -> Params:
-    """The gradient of mean - penalty * variance per unit of time, as NumPy arrays like `params`.
+    """Differentiate a policy's long-run score with respect to its parameters.
 
     Args:
+        model: Any finite model.
         policy: Any policy with no memory or a finite one. None is a tabular softmax.
         params: Its parameters, with any leading axes. None is the policy's own start.
+        penalty: The price of a unit of variance. It means `risk=vp.MeanVariance(penalty)`.
         trace_decay: The paper's beta, for the beta-gradient: what GPOMDP estimates and OLPOMDP
             follows. None gives the true gradient.
+
+    Returns:
+        The gradient, as NumPy arrays shaped like `params`.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> vp.exact.gradient(vp.problems.load("gosavi-2"), None, None, penalty=0.15).round(2)
+        array([[ 5.24, -5.24],
+               [-0.3 ,  0.3 ]])
     """
     check_model(model)
     penalty = check_penalty(penalty)

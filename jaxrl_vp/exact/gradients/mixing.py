@@ -16,8 +16,8 @@ from scipy.sparse import csgraph
 
 from jaxrl_vp.errors import InputError, check_penalty
 from jaxrl_vp.exact.arguments import check_model, checked_decay
+from jaxrl_vp.exact.chains.elimination import Moves
 from jaxrl_vp.exact.chains.long_run import recurrent_classes, too_nearly_reducible
-from jaxrl_vp.exact.chains.passage import Moves
 from jaxrl_vp.exact.chains.policy_tables import policy_table
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.gradients.differentiation import gradients
@@ -29,14 +29,19 @@ MOST_NODES = 1000
 
 
 def mixing_time(model: Model, policy: Any, params: Params | None = None) -> Any:
-    """The mixing time in transitions: infinite if the chain is periodic or has several classes.
+    """Count the transitions that a policy's chain needs to forget where it started.
 
-    The chain is on the (state, memory) pairs within reach of the start. The last observation joins
-    them only if it depends on more than the state, because they are not Markov without it.
+    This is Bartlett and Baxter's Definition 4: the first t at which all rows of P^t are within 1 / e
+    of each other in L1 distance. The chain is on the (state, memory) pairs within reach of the start.
+    The last observation joins them only if it depends on more than the state.
 
     Args:
+        model: Any finite model.
         policy: A parameterised policy, or one in any form that `evaluate` takes.
-        params: The parameters of the former. Leading axes are kept.
+        params: The parameters of the former, with any leading axes.
+
+    Returns:
+        The mixing time. It is infinite if the chain is periodic or has several classes.
     """
     check_model(model)
     if params is not None or policy is None or hasattr(policy, "log_prob"):
@@ -57,13 +62,21 @@ def mixing_time(model: Model, policy: Any, params: Params | None = None) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class GradientBias:
-    """How far the beta-gradient is from the gradient, on the axes (leading..., trace decay)."""
+    """How far the beta-gradient is from the gradient, on the axes (leading..., trace decay).
+
+    Attributes:
+        trace_decay: The values of beta.
+        mixing_time: The policy's mixing time tau.
+        distance: The norm of the difference between the two.
+        cosine: The cosine of the angle between them, or NaN where one is 0.
+        ratio: The left side of Theorem 5 over tau (1 - beta), or NaN where tau is infinite.
+    """
 
     trace_decay: np.ndarray
     mixing_time: Any
-    distance: np.ndarray  # || beta-gradient - gradient ||
-    cosine: np.ndarray  # of the angle between them; NaN where one is 0
-    ratio: np.ndarray  # Theorem 5's left side over tau (1 - beta); NaN where tau is infinite
+    distance: np.ndarray
+    cosine: np.ndarray
+    ratio: np.ndarray
 
 
 def gradient_bias(
@@ -73,7 +86,22 @@ def gradient_bias(
     trace_decays: ArrayLike,
     penalty: float = 0.0,
 ) -> GradientBias:
-    """The bias of the beta-gradient at each beta. Theorem 5 says that its `ratio` is bounded."""
+    """Measure the bias that an eligibility trace puts into the gradient.
+
+    Bartlett and Baxter's Theorem 5 says that, for some constant C,
+
+        || beta * beta-gradient - gradient || <= C tau (1 - beta).
+
+    Args:
+        model: Any finite model.
+        policy: Any policy with no memory or a finite one. None is a tabular softmax.
+        params: Its parameters, with any leading axes. None is the policy's own start.
+        trace_decays: The values of beta.
+        penalty: The price of a unit of variance.
+
+    Returns:
+        The distance and the angle between the two gradients, at each beta.
+    """
     check_model(model)
     penalty = check_penalty(penalty)
     decays = np.array([checked_decay(decay) for decay in np.ravel(trace_decays)])
@@ -92,7 +120,15 @@ def gradient_bias(
 
 
 def variance_law(steps: ArrayLike, trace_decay: ArrayLike) -> Any:
-    """1 / (T (1 - beta)^2), to which the variance of GPOMDP's estimate is at most proportional."""
+    """Give the rate to which the variance of GPOMDP's estimate is at most proportional.
+
+    Args:
+        steps: The number of transitions T.
+        trace_decay: The paper's beta.
+
+    Returns:
+        1 / (T (1 - beta)^2), broadcast over both arguments.
+    """
     for decay in np.ravel(trace_decay):
         checked_decay(decay)
     if not np.all(np.asarray(steps) >= 1):

@@ -18,11 +18,12 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from jaxrl_vp import policies
-from jaxrl_vp.errors import InputError, check_penalty
-from jaxrl_vp.exact.arguments import check_model
-from jaxrl_vp.exact.chains.evaluation import long_run
+from jaxrl_vp.errors import InputError
+from jaxrl_vp.exact.arguments import check_model, checked_long_run
 from jaxrl_vp.exact.chains.process import Process
+from jaxrl_vp.exact.chains.rates import Evaluation, LongRuns
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import Objective
 from jaxrl_vp.policies.parameters import conform
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.protocols import Discrete, Spec
@@ -144,25 +145,31 @@ class Parameterised:
         return [np.concatenate(each) for each in zip(*outputs, strict=True)]
 
 
-@dataclass(frozen=True, eq=False)
-class ParamsEvaluation:
-    """Long-run rates per unit of time from the start, with the leading axes of the params."""
-
-    mean: Any
-    variance: Any
-    score: Any
-
-
 def evaluate_params(
-    model: Model, policy: Policy | None, params: Params | None, penalty: float = 0.0
-) -> ParamsEvaluation:
-    """Score a parameterised policy, with or without memory, at one or a batch of `params`."""
-    check_model(model)
-    penalty = check_penalty(penalty)
+    model: Model,
+    policy: Policy | None,
+    params: Params | None,
+    penalty: float = 0.0,
+    *,
+    risk: Objective | None = None,
+) -> Evaluation:
+    """Score a parameterised policy, with or without memory, at one or a batch of parameters.
+
+    Args:
+        model: Any finite model.
+        policy: Any policy with no memory or a finite one. None is a tabular softmax.
+        params: Its parameters, with any leading axes. None is the policy's own start.
+        penalty: The price of a unit of variance. It means `risk=vp.MeanVariance(penalty)`.
+        risk: Any long-run objective, in place of `penalty`.
+
+    Returns:
+        The long-run rates, with the leading axes of `params`.
+    """
+    objective = checked_long_run(model, penalty, risk)
     task = Parameterised.of(model, policy, params)
-    rates = long_run(model, task.process, len(task.points), lambda k: task.tables(task.points[k]))
-    mean, variance = (rate.reshape(task.leading)[()] for rate in rates[:2])
-    return ParamsEvaluation(mean, variance, mean - penalty * variance)
+    count = len(task.points)
+    runs = LongRuns(model, task.process, count, lambda batch: task.tables(task.points[batch]))
+    return runs.evaluation(objective, np.arange(count).reshape(task.leading))
 
 
 def with_memory(process: Process, next_memories: np.ndarray) -> Process:
@@ -178,17 +185,15 @@ def with_memory(process: Process, next_memories: np.ndarray) -> Process:
     hops = csgraph.dijkstra(graph, indices=np.flatnonzero(process.start), min_only=True)
     nodes, kept = np.flatnonzero(np.isfinite(hops)), np.isfinite(hops)[node]
     successors = sparse.csr_array((edges.data, (edges.row, target)), (len(node), len(hops)))
-    choice = choice[kept]
-    return Process(
-        state=process.state[nodes % n],
+    return process.selected(
+        nodes % n,
+        choice[kept],
         observation=nodes // n * n_observations + process.observation[nodes % n],
         start=process.start[nodes % n] * (nodes < n),
         node=np.searchsorted(nodes, node[kept]),
-        action=process.action[choice] * n_branches + branch[kept],
-        reward=process.reward[choice],
-        spread=process.spread[choice],
-        duration=process.duration[choice],
+        action=(process.action[choice] * n_branches + branch)[kept],
         successors=successors[kept][:, nodes],
+        arrival=lambda taken, reached: np.searchsorted(nodes, after[kept][taken] * n + reached),
     )
 
 

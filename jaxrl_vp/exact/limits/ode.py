@@ -63,11 +63,20 @@ def parameter_path(
     trace_decay: float | None = 0.95,
     weight_decay: float = 0.0,
 ) -> Params:
-    """The solution from `params` at time 0, on the axes (leading..., time, ...).
+    """Follow the mean path of `learners.published.OLPOMDP`, by Bartlett and Baxter's Theorem 6.
+
+        d params / dt = beta-gradient - weight_decay * params
 
     Args:
+        model: Any finite model.
+        policy: Any policy with no memory or a finite one. None is a tabular softmax.
+        params: The parameters at time 0, with any leading axes. None is the policy's own start.
         times: A vector, in any order. `summed_step_sizes` gives the times of a learner's steps.
         trace_decay: The paper's beta, or None to follow the true gradient.
+        weight_decay: The rate at which the parameters shrink toward 0.
+
+    Returns:
+        The parameters, on the axes (leading..., time, ...).
     """
     from scipy.integrate import solve_ivp
 
@@ -123,7 +132,21 @@ def field_on_plane(
     trace_decay: float | None = 0.95,
     weight_decay: float = 0.0,
 ) -> PlaneField:
-    """The field at origin + x * directions[0] + y * directions[1], projected on that plane."""
+    """Project the field of `parameter_path` on a plane of parameters, to plot it.
+
+    Args:
+        model: Any finite model.
+        policy: Any policy with no memory or a finite one. None is a tabular softmax.
+        origin: The parameters at x = y = 0.
+        directions: Two sets of parameters, along which x and y run.
+        x: The multiples of the first direction.
+        y: The multiples of the second.
+        trace_decay: The paper's beta, or None to follow the true gradient.
+        weight_decay: The rate at which the parameters shrink toward 0.
+
+    Returns:
+        The components `across` and `up`, as (y, x) arrays for Matplotlib's quiver or streamplot.
+    """
     field = Field.of(model, policy, origin, trace_decay, weight_decay)
     basis = np.vstack([Parameterised.of(model, policy, each).points for each in directions])
     if field.task.leading or len(basis) != 2 or np.linalg.matrix_rank(basis) < 2:
@@ -134,9 +157,16 @@ def field_on_plane(
 
 
 def summed_step_sizes(step_size: schedules.StepSize, steps: ArrayLike) -> np.ndarray:
-    """The sum of the step sizes of transitions 1 to k, for each k in `steps`.
+    """Convert a learner's steps to the time of `parameter_path`.
 
     Beyond 100,000 steps, each run of k / 100,000 of them counts as so many times its middle one.
+
+    Args:
+        step_size: A number or a schedule.
+        steps: Numbers of transitions.
+
+    Returns:
+        The sum of the step sizes of transitions 1 to k, for each k in `steps`.
     """
     schedules.check_step_size("step_size", step_size)
     check_values(step_size, "step_size.")

@@ -35,7 +35,13 @@ _UNIFORM = Uniform()
 
 @dataclass(frozen=True, eq=False)
 class QPath:
-    """The tables on the axes (step, state, action), with NaN where an action is barred."""
+    """The mean tables of A-1 or A-2, as (step, state, action), with NaN at barred actions.
+
+    Attributes:
+        q: The Q-values.
+        next_value: The estimate of the next state's best Q-value.
+        reward: The estimate of the reward.
+    """
 
     q: np.ndarray
     next_value: np.ndarray
@@ -52,13 +58,19 @@ def q_path(
     reference: tuple[int, int] = (0, 0),
     exploration: StatelessExploration = _UNIFORM,
 ) -> QPath:
-    """The mean path from tables of 0, of `learners.published.A1`, or of `A2` without a discount.
+    """Follow the mean path of Gosavi's A-1 or A-2 from tables of 0, without their noise.
 
     Args:
+        model: A fully observed model.
         steps: The numbers of transitions at which to report, in any order.
         fast: The step size of Q, the paper's mu, on either clock.
         slow: That of the other two tables, nu.
+        discount: The discount of `learners.published.A1`, or None for `A2`.
         reference: A-2's (i*, a*), as indices.
+        exploration: The rule that chooses the actions.
+
+    Returns:
+        The three tables at each of the steps.
     """
     discount = checked_objective(model, 0.0, discount).discount
     if model.is_partially_observed:

@@ -22,12 +22,19 @@ _BATCH_ENTRIES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Equilibria:
-    """The distinct equilibria, on the first axis of `params`, `eigenvalues` and `stable`."""
+    """The distinct points at which the mean path of OLPOMDP comes to rest.
+
+    Attributes:
+        params: The equilibria, along the first axis.
+        eigenvalues: For each, the eigenvalues of the field's Jacobian.
+        stable: For each, whether no direction leads away.
+        index: For each given point, the equilibrium that it reaches, or -1 if there is none.
+    """
 
     params: Params
-    eigenvalues: np.ndarray  # of the field's Jacobian
-    stable: np.ndarray  # no direction leads away
-    index: np.ndarray  # for each given point, its equilibrium, or -1 if it reaches none
+    eigenvalues: np.ndarray
+    stable: np.ndarray
+    index: np.ndarray
 
 
 def equilibria(
@@ -37,10 +44,20 @@ def equilibria(
     trace_decay: float | None = 0.95,
     weight_decay: float = 0.0,
 ) -> Equilibria:
-    """Find the equilibria to which a batch of `params`, such as the seeds' last ones, lead.
+    """Find the equilibria to which a batch of parameters, such as the seeds' last ones, lead.
 
     These are the limits of `learners.published.OLPOMDP`. Without weight decay, a softmax whose best
     policy is deterministic has none: its parameters grow for ever.
+
+    Args:
+        model: Any finite model.
+        policy: Any policy with no memory or a finite one. None is a tabular softmax.
+        params: Its parameters, with any leading axes. None is the policy's own start.
+        trace_decay: The paper's beta, or None to follow the true gradient.
+        weight_decay: The rate at which the parameters shrink toward 0.
+
+    Returns:
+        The distinct equilibria, their stability, and which one each point reaches.
     """
     field = Field.of(model, policy, params, trace_decay, weight_decay)
     points, size = field.task.points, field.task.points.shape[1]

@@ -28,9 +28,17 @@ MOST_FEATURES = 2000
 
 @dataclass(frozen=True, eq=False)
 class TDFixedPoint:
-    weights: np.ndarray  # (K,)
-    values: np.ndarray  # (O,)
-    greedy: np.ndarray  # (S,): the action that looks best one step ahead of each state
+    """The limit of linear TD(lambda).
+
+    Attributes:
+        weights: One for each feature, (K,).
+        values: The value that they give each observation, (O,).
+        greedy: The action that looks best one step ahead of each state, (S,).
+    """
+
+    weights: np.ndarray
+    values: np.ndarray
+    greedy: np.ndarray
 
 
 def td_fixed_point(
@@ -42,13 +50,22 @@ def td_fixed_point(
     *,
     own_reward: bool = False,
 ) -> TDFixedPoint:
-    """Where `learners.LinearTD` goes with these settings. Redundant weights have least norm.
+    """Find the weights to which `learners.LinearTD` converges.
+
+    With features F, and the stationary distribution on the diagonal of D, they solve
+
+        F' D (I - discount lambda P)^-1 [r - (I - discount P) F w] = 0.
 
     Args:
-        features: (O, K); by default one for each observation.
-        policy: In any form that `evaluate` takes; uniform by default.
+        model: Any finite model.
+        features: (O, K). By default, one for each observation.
+        policy: In any form that `evaluate` takes. It is uniform by default.
+        discount: The factor for each transition.
         trace_decay: TD's lambda.
         own_reward: Whether a state's value includes the reward paid on arriving there.
+
+    Returns:
+        The weights, with least norm if features are redundant, and their values and greedy policy.
     """
     check_model(model)
     discount, allowed = check_discount(discount), model.allowed_by_observation

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize
 
 from jaxrl_vp import Model, ModelError, exact, problems
-from jaxrl_vp.exact.chains.elimination import SparseElimination
+from jaxrl_vp.exact.chains.elimination import Elimination, Moves
 from jaxrl_vp.exact.searches.variance import VarianceSearch, Weights
 
 
@@ -128,5 +128,5 @@ def test_sparse_elimination_equals_a_dense_solve(transposed):
     moves = rng.random((n, n)) * (rng.random((n, n)) < 0.005) * (1 - np.eye(n))
     exits, b = rng.random(n), rng.normal(size=n)
     system = np.diag(moves.sum(axis=1) + exits) - moves
-    found = SparseElimination(sparse.csr_array(moves), exits).solve(b, transposed)
+    found = Elimination(Moves(n, *moves.nonzero(), moves[moves > 0]), exits).solve(b, transposed)
     np.testing.assert_allclose(found, np.linalg.solve(system.T if transposed else system, b), 1e-9)

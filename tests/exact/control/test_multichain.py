@@ -62,16 +62,16 @@ def test_q_values_that_floats_cannot_hold_are_withheld():
 @pytest.mark.parametrize(
     ("bound", "value", "name", "call"),
     [
-        ("policy_iteration.SPARE_STEPS", -2, "gosavi-2", exact.solve),
-        ("mean_variance.MOST_PROBES", 1, "inventory", lambda m: exact.solve(m, 10)),
-        ("mean_variance.MOST_PROBES", 1, "inventory", lambda m: exact.local_solution(m, 10, 0)),
-        ("mean_variance.MOST_ROUNDS", 0, "gosavi-smdp", lambda m: exact.solve(m, 1)),
-        ("tradeoff.MOST_PROBES", 2, "inventory", exact.frontier),
-        ("bellman.MOST_PROBES", 2, "inventory", lambda m: exact.bellman_solutions(m, 10)),
+        ("control.policy_iteration.SPARE_STEPS", -2, "gosavi-2", exact.solve),
+        ("searches.variance.MOST_PROBES", 1, "inventory", lambda m: exact.solve(m, 10)),
+        ("searches.variance.MOST_PROBES", 1, "inventory", lambda m: exact.local_solution(m, 10, 0)),
+        ("searches.variance.MOST_ROUNDS", 0, "gosavi-smdp", lambda m: exact.solve(m, 1)),
+        ("control.tradeoff.MOST_PROBES", 2, "inventory", exact.frontier),
+        ("control.bellman.MOST_PROBES", 2, "inventory", lambda m: exact.bellman_solutions(m, 10)),
     ],
 )
 def test_a_search_that_meets_its_bound_raises(bound, value, name, call, monkeypatch):
-    monkeypatch.setattr(f"jaxrl_vp.exact.control.{bound}", value)
+    monkeypatch.setattr(f"jaxrl_vp.exact.{bound}", value)
     with pytest.raises(ModelError, match="has not settled"):
         call(problems.load(name))
 

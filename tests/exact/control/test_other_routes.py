@@ -98,7 +98,7 @@ def test_least_risk_of_a_large_model_says_what_it_may_have_missed():
     small, large = (exact.least_risk(three_gambles(states), 0.75) for states in (2, 30))
     assert large.variance_bound <= small.variance < large.variance
     assert not large.is_exhaustive
-    assert f"not below {large.variance_bound:.7g}" in str(large)
+    assert f"not below {large.variance_bound:.7g}" in large.note
     with pytest.raises(InputError, match="max_loss must be at least 0"):
         exact.least_risk(three_gambles(2), -1)
 
