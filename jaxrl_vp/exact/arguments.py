@@ -11,6 +11,7 @@ from jaxrl_vp.objectives import Discounted, Objective, objective_from
 
 
 def check_model(model: Any) -> None:
+    """Refuse anything but a finite model."""
     if not isinstance(model, Model):
         raise InputError(
             f"exact answers need a Model, not a {type(model).__name__}: "
@@ -19,6 +20,7 @@ def check_model(model: Any) -> None:
 
 
 def check_fully_observed(model: Model) -> None:
+    """Refuse a model whose state is hidden."""
     check_model(model)
     if model.is_partially_observed:
         raise ModelError(
@@ -55,4 +57,5 @@ def checked_decay(trace_decay: float | None) -> float:
 
 
 def checked_steps(steps: ArrayLike) -> list[int]:
+    """Return numbers of transitions as a flat list."""
     return [check_count("a step", k, at_least=0) for k in np.ravel(steps).tolist()]

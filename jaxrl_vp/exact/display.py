@@ -44,6 +44,7 @@ class Tabular(Document):
 
 
 def frame(**columns: Any) -> "pd.DataFrame":
+    """Build a data frame. pandas is slow to import, so that waits until here."""
     import pandas as pd
 
     return pd.DataFrame(columns)

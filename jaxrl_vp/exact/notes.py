@@ -9,10 +9,12 @@ from jaxrl_vp.model.sparse import reachable
 
 
 def joined(*notes: str | None) -> str | None:
+    """Join the notes that there are."""
     return " ".join(filter(None, notes)) or None
 
 
 def episodic_note(model: Model) -> str | None:
+    """Warn that the long-run rates of an episodic model are all 0."""
     if not model.is_episodic:
         return None
     return (

@@ -34,7 +34,7 @@ class Objective:
 
     def describe(self) -> str:
         """Return a few words for headings and legends, such as "penalty 0.15"."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         settings = ", ".join(f"{each.name}={getattr(self, each.name)}" for each in fields)
         return type(self).__name__ + f"({settings})" * bool(settings)
 

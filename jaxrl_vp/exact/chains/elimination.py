@@ -113,14 +113,14 @@ def _bypassed(direct: Moves, inward: Moves, onward: Moves) -> Moves:
     n = direct.n_states
     if direct.probability.dtype != object:
         summed = (direct.matrix() + inward.matrix() @ onward.matrix()).tocoo()
-        return Moves(n, *summed.coords, summed.data).where(summed.row != summed.col)
+        return Moves(n, summed.row, summed.col, summed.data).where(summed.row != summed.col)
     first, second = matches(inward.target, onward.source)
     cells = np.append(direct.source, inward.source[first]) * n
     cells += np.append(direct.target, onward.target[second])
     chances = np.append(direct.probability, inward.probability[first] * onward.probability[second])
     cells, place = np.unique(cells, return_inverse=True)
     np.add.at(sums := np.zeros(len(cells), object), place, chances)
-    return Moves(n, *np.divmod(cells, n), sums).where(cells // n != cells % n)
+    return Moves(n, cells // n, cells % n, sums).where(cells // n != cells % n)
 
 
 def matches(keys: np.ndarray, rising: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

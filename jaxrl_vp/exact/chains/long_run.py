@@ -22,6 +22,7 @@ TOLERANCE = 1e-9  # the largest relative residual that any answer may have
 
 
 def too_nearly_reducible(what: str) -> ModelError:
+    """Return the error for an answer that floats cannot hold."""
     return ModelError(
         f"{what} cannot be found to working precision: the chain is nearly reducible, with parts "
         "that pass to each other too rarely. Set the negligible probabilities to 0"

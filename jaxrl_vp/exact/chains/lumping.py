@@ -14,6 +14,8 @@ _LARGEST_TABLE = 10**6
 
 
 class Lumped(NamedTuple):
+    """The smaller form of a POMDP."""
+
     model: Model  # fully observed
     seen: np.ndarray  # (S, O) chances of each observation; 0 for a state that never occurs
 

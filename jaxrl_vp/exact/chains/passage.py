@@ -24,6 +24,8 @@ _KRYLOV_STEPS = 200
 
 
 class Solver(Protocol):
+    """A way to solve (I - Q) x = b, or its transpose."""
+
     def solve(self, b: np.ndarray, transposed: bool = False) -> np.ndarray: ...
 
 
@@ -78,6 +80,7 @@ def band_order(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_narrow(matrix: sparse.csr_array) -> bool:
+    """Say whether a matrix's LU factors stay in a narrow band."""
     return bool(np.mean(band_order(matrix)[1] ** 2) < _NARROW_BAND**2)
 
 

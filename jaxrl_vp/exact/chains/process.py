@@ -19,7 +19,7 @@ _PROCESSES: "WeakKeyDictionary[Model, Process]" = WeakKeyDictionary()
 _REWARD_TABLES: "WeakKeyDictionary[Model, Any]" = WeakKeyDictionary()
 
 
-class RewardMoments(NamedTuple):
+class MomentRates(NamedTuple):
     """The reward's mean and variance per unit of time, and its mean per transition."""
 
     mean: np.ndarray
@@ -189,14 +189,14 @@ class Process:
 
     def moments(
         self, per_step: np.ndarray, per_time: np.ndarray, choices: np.ndarray | slice = slice(None)
-    ) -> RewardMoments:
+    ) -> MomentRates:
         """From how often `choices`, on the last axis, are taken per step and per unit of time."""
         reward = self.reward[choices]
         # Measured from the commonest reward, so that a huge constant has no variance at all.
         excess = reward - reward[per_step.argmax(axis=-1)][..., None]
         excess -= np.einsum("...k,...k", per_step, excess)[..., None]
         variance = np.einsum("...k,...k", per_time, self.spread[choices] + excess**2)
-        return RewardMoments(per_time @ reward, variance, per_step @ reward)
+        return MomentRates(per_time @ reward, variance, per_step @ reward)
 
     def rates(self, chain: Chain, duration: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The visits to each node per step and per unit of time, from the start distribution."""
@@ -271,6 +271,7 @@ def node_contents(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def node_index(model: Model, state: np.ndarray, observation: np.ndarray) -> np.ndarray:
+    """Return the node of each (state, observation)."""
     if not model.is_partially_observed:
         return state
     states, observations = model.sightings

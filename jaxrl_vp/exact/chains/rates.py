@@ -112,7 +112,7 @@ class Evaluation(Rates):
 
 
 class LongRuns:
-    """The long run of `count` policies of one process. `chain` is that of a single one, if known."""
+    """The long run of `count` policies of one process. A single one may bring its `chain`."""
 
     def __init__(
         self, model: Model, process: Process, count: int, tables: Tables, chain: Chain | None = None
@@ -192,7 +192,9 @@ class LongRuns:
                 reward - mean * duration,
             )
             total = (rate * error * (error + 2 * bias[target])).sum(axis=0)
-            found[batch] = np.where(apart > tie, np.inf, np.maximum(total, 0))
+            size = (rate * abs(error) * (abs(error) + 2 * abs(bias[target]))).sum(axis=0)
+            is_rounding = total <= 1e-15 * size + (1e-3 * tie) ** 2
+            found[batch] = np.where(apart > tie, np.inf, np.where(is_rounding, 0, total))
         return found
 
 

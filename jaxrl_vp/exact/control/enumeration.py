@@ -61,6 +61,7 @@ class Enumeration(Tabular):
 
 
 def can_enumerate(model: Model) -> bool:
+    """Say whether a model is small enough to score all its deterministic policies."""
     size = max(len(model.sightings[0]), 10) ** 2
     return math.prod(model.allowed_by_observation.sum(axis=1).tolist()) * size <= ENUMERATION_LIMIT
 

@@ -35,10 +35,13 @@ def unsettled(
     steps: int,
     cause: str = "Remove any negligible probabilities and differences in reward",
 ) -> ModelError:
+    """Return the error for a search that has met its limit."""
     return ModelError(f"{search} has not settled after {steps:,} steps, its limit. {cause}")
 
 
 class GainOptimum(NamedTuple):
+    """A policy with the best long-run reward, and its values."""
+
     policy: np.ndarray
     chain: Chain
     gain: np.ndarray
@@ -57,6 +60,7 @@ class Advantages(NamedTuple):
 def advantages(
     process: Process, bias: Bias, reward: np.ndarray, duration: np.ndarray
 ) -> Advantages:
+    """Compare each choice with the policy whose bias is given."""
     _, source, target = process.edges
     steps = differences(bias.terms, source, target)
     charge = bias.gain[process.node] * duration

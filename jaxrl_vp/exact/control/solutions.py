@@ -29,7 +29,7 @@ class _PolicyAnswer(Tabular):
         return {s: labels.actions[a] for s, a in zip(labels.states, self.policy, strict=True)}
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the attributes as JSON values. Amounts are rewards, even if the model has costs."""
+        """Return the attributes as JSON values. Amounts are rewards, even in a model of costs."""
         values = {key: json_safe(getattr(self, key)) for key in ("policy", *self._keys)}
         return values | {"actions": self.actions, "costs": self.model.costs, "note": self.note}
 
@@ -66,7 +66,7 @@ class PolicyRates(_PolicyAnswer):
         return self.evaluation.time_share
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each state: its label, its action's label and its share of time."""
+        """Return a row for each state, with its action and its share of time."""
         return self._frame(time_share=self.time_share)
 
 
@@ -74,17 +74,17 @@ class PolicyRates(_PolicyAnswer):
 class Solution(PolicyRates):
     """An optimal policy for a long-run objective, with its rates from the start distribution.
 
-    It prints as a table. `actions` has the policy as labels, and `to_frame()` and `to_dict()` export it.
+    It prints as a table. `actions` has the policy as labels. `to_frame` and `to_dict` export it.
 
     Attributes:
         model: The model that was solved.
         policy: An action index for each state.
         note: What the numbers alone would hide, in words, or None.
-        evaluation: The policy's rates. `mean`, `variance`, `total_variance`, `time_share` and `score`
-            are also attributes of the solution.
+        evaluation: The policy's rates. `mean`, `variance`, `total_variance`, `time_share` and
+            `score` are also attributes of the solution.
         penalty: The price of a unit of variance.
-        q: The relative Q-values (S, A), with NaN at barred actions. Those of the policy's own actions
-            have a long-run mean of 0.
+        q: The relative Q-values (S, A), with NaN at barred actions. Those of the policy's own
+            actions have a long-run mean of 0.
     """
 
     penalty: float

@@ -81,6 +81,7 @@ def completed_solution(search: VarianceSearch, point: Candidate, penalty: float)
 
 
 def as_solution(search: VarianceSearch, optimum: GainOptimum, penalty: float) -> Solution:
+    """Wrap an optimum as an answer."""
     model = search.model
     policy, q = search.process.action[optimum.policy], q_table(model, optimum.q)
     evaluation = LongRuns.of_actions(model, policy[None], optimum.chain).evaluation(
@@ -91,6 +92,7 @@ def as_solution(search: VarianceSearch, optimum: GainOptimum, penalty: float) ->
 
 
 def q_table(model: Model, by_choice: np.ndarray) -> np.ndarray:
+    """Lay the values of choices out as (S, A), with NaN at barred actions."""
     q = np.full(model.allowed.shape, np.nan)
     q[model.allowed] = by_choice
     return q

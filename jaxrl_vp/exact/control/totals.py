@@ -22,6 +22,8 @@ _CANCELS = 1e-12  # of a loop's mean absolute reward: a smaller mean is rounding
 
 
 class BestTotals(NamedTuple):
+    """A policy with the best expected total."""
+
     policy: np.ndarray
     values: np.ndarray  # by node
     visits: np.ndarray  # by node, from the start until the rewards end

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frontier(Tabular):
-    """The optimal policy for each interval of penalties. Mean and variance fall from one to the next.
+    """The optimal policy for each interval of penalties. Mean and risk fall from one to the next.
 
     Iterating gives a `Solution` for each interval.
 
@@ -120,7 +120,7 @@ class Frontier(Tabular):
 
 
 def frontier(model: Model) -> Frontier:
-    """Find what each unit of variance costs: an optimal policy for every penalty from 0 to infinity.
+    """Find what each unit of risk costs: an optimal policy for every penalty from 0 up.
 
     Args:
         model: A fully observed model.

@@ -24,6 +24,7 @@ _DISCOUNT_RATE = 1e-9  # for a transition of the shortest duration
 def warm_start(
     process: Process, reward: np.ndarray, duration: np.ndarray, policy: np.ndarray
 ) -> np.ndarray:
+    """Return a policy that is probably near the optimum."""
     real = process.state >= 0  # all but the node that ends a discounted process
     swept, settled = _sweep(process, reward, duration, real)
     if settled or not is_narrow(process.moves(swept).matrix()[real][:, real]):

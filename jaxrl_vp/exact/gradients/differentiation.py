@@ -56,8 +56,8 @@ def gradient(
     Examples:
         >>> import jaxrl_vp as vp
         >>> vp.exact.gradient(vp.problems.load("gosavi-2"), None, None, penalty=0.15).round(2)
-        array([[ 5.24, -5.24],
-               [-0.3 ,  0.3 ]])
+        array([[ 7.22, -7.22],
+               [-2.27,  2.27]])
     """
     check_model(model)
     penalty = check_penalty(penalty)

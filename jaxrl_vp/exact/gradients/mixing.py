@@ -31,9 +31,9 @@ MOST_NODES = 1000
 def mixing_time(model: Model, policy: Any, params: Params | None = None) -> Any:
     """Count the transitions that a policy's chain needs to forget where it started.
 
-    This is Bartlett and Baxter's Definition 4: the first t at which all rows of P^t are within 1 / e
-    of each other in L1 distance. The chain is on the (state, memory) pairs within reach of the start.
-    The last observation joins them only if it depends on more than the state.
+    This is Bartlett and Baxter's Definition 4: the first t at which all rows of P^t are within
+    1 / e of each other in L1 distance. The chain is on the (state, memory) pairs within reach of
+    the start. The last observation joins them only if it depends on more than the state.
 
     Args:
         model: Any finite model.

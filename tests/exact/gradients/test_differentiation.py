@@ -123,7 +123,7 @@ def test_the_solver_of_large_chains_agrees_with_the_dense_one(decay, monkeypatch
     model, policy = hidden_model(), Controller(2)
     params = random_params(policy, model, 2)
     dense = exact.gradient(model, policy, params, 0.3, decay)
-    monkeypatch.setattr(exact.differentiation, "_DENSE_NODES", 0)
+    monkeypatch.setattr("jaxrl_vp.exact.gradients.differentiation._DENSE_NODES", 0)
     by_chain = exact.gradient(model, policy, params, 0.3, decay)
     np.testing.assert_allclose(flat(by_chain), flat(dense), atol=1e-11)
 
