@@ -40,6 +40,7 @@ _HOMES = {
     "MeanVariance": "objectives",
     "MeanCVaR": "objectives",
     "Downside": "objectives",
+    "Target": "targets",
     "pytree": "pytrees",
     "static": "pytrees",
     "Backend": "engine.backends",

@@ -44,3 +44,4 @@ from jaxrl_vp.results import Result as Result
 from jaxrl_vp.results import load_result as load_result
 from jaxrl_vp.results import merge as merge
 from jaxrl_vp.simulation import simulate as simulate
+from jaxrl_vp.targets import Target as Target

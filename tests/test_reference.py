@@ -36,7 +36,9 @@ def exported(module):
 
 MODULES = [import_module(f"jaxrl_vp.{name}".rstrip(".")) for name in ["", *NAMESPACES]]
 PUBLIC = {f"{x.__module__[9:]}.{x.__name__}": x for module in MODULES for x in exported(module)}
-DESCRIBED = {"check"} | {k for x in PUBLIC.values() if x.__name__ in PROTOCOLS for k in vars(x)}
+DESCRIBED = {"targets", "check"} | {
+    k for x in PUBLIC.values() if x.__name__ in PROTOCOLS for k in vars(x)
+}
 
 
 def undescribed(names, text):

@@ -1,4 +1,4 @@
-"""Seeds held against exact answers: statistics, plots and reports."""
+"""Comparing seeds with exact answers: statistics, plots and reports."""
 
 from importlib import import_module
 from typing import Any

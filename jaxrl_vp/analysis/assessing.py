@@ -1,151 +1,191 @@
-"""Hold one point of a sweep against all that is known exactly about it."""
+"""Compare one point of a sweep with all that is known exactly about it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.names import RATES, free_name
-from jaxrl_vp.analysis.statistics.quantities import Settings, summarise
+from jaxrl_vp.analysis.statistics.quantities import Settings, summarise, unjudged
 from jaxrl_vp.analysis.statistics.series import Series, estimate_names, leaves, overflowed, read
 from jaxrl_vp.analysis.targets import gradients, mean_odes, policy_scores, value_estimates
-from jaxrl_vp.analysis.targets.optimum import Optimum, optimum_of
+from jaxrl_vp.analysis.targets.optimum import KnownOptimum, optimum_of
 from jaxrl_vp.analysis.targets.parameters import Parameters
 from jaxrl_vp.analysis.targets.policy_scores import Scores
 from jaxrl_vp.analysis.targets.scales import Scales
 from jaxrl_vp.analysis.targets.simulated import score_by_simulation
+from jaxrl_vp.analysis.targets.supplied import compare_supplied
 from jaxrl_vp.envs.regulator import Regulator
-from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact import regulator
-from jaxrl_vp.learners import published
-from jaxrl_vp.results import Case, is_whole
-from jaxrl_vp.results.wrappers import layers, setting
+from jaxrl_vp.exact.chains.policy_tables import policy_table
+from jaxrl_vp.model import Model
+from jaxrl_vp.results import Case
+from jaxrl_vp.results.wrappers import setting
+from jaxrl_vp.targets import Target
 
 _MOST_ENTRIES = 100  # of an estimate with no exact answer: nobody reads a network's weights
 
 
-def assess(case: Case, settings: Settings, coords: dict[str, Any]) -> Findings:
-    findings = Findings(case, settings, coords)
+def assess(
+    case: Case, settings: Settings, coords: dict[str, Any], targets: Sequence[Target] = ()
+) -> Findings:
+    """Score the policies, and compare or summarise every estimate."""
+    findings, params = Findings(case, settings, coords), Parameters.of(case)
     findings.overflowed = case.final["seed"].values[overflowed(case)].tolist()
-    names = [name for name in estimate_names(case) if name != "policy"]
+    done = compare_supplied(findings, list(targets))
+    supplied, findings.quantities = findings.quantities, {}  # the policies' rows come first
+    names = [name for name in estimate_names(case) if name not in {"policy", *done}]
     names.sort(key=lambda name: RATES.index(name) if name in RATES else len(RATES))
-    params = Parameters.of(case)
-    if case.model is not None:
+
+    if case.model is None:
+        _assess_without_model(findings, params)
+    elif not findings.has_score:
+        _assess_without_score(findings, case.model, params)
+    else:
         tables = policy_scores.read_policies(case, case.model)
         optimum = optimum_of(case.model, case.objective)
         scales = Scales(optimum, policy_scores.last_policies(case.model, tables))
         scores = _assess_policies(findings, scales, tables, params)
         names = [name for name in names if not _assess_estimate(findings, scales, name, scores)]
-        _assess_dynamics(findings, optimum, params)
-    elif params and isinstance(case.problem, Regulator) and regulator.is_linear(params.policy):
-        is_judged = _seeks_optimum(case, params) and not setting(case.learner, "weight_decay")
-        with _noting(findings, "The regulator's exact answers"):
-            gradients.assess_regulator(findings, params, is_judged)
-            gradients.hold_gradients(findings, params)
-    else:
-        with _noting(findings, "The policies' scores"):
-            score_by_simulation(findings)
+        if params and optimum.discount is None:
+            with findings.noting("Exact gradients"):
+                gradients.compare_gradients(findings, params)
+        if params:
+            with findings.noting("The answers of the mean ODE"):
+                mean_odes.compare_with_ode(findings, case.model, params)
 
-    if "gradient" in findings.quantities:
-        names.remove("gradient")
+    findings.quantities |= supplied
     for name in names:
         series = read(case, name)
         series = series.take(~np.isnan(series.values).all(axis=(0, 2)))
-        if 0 < len(series.entries) <= _MOST_ENTRIES:
-            findings.hold(free_name(name, findings.quantities), series)
+        is_compared = name == "gradient" and name in findings.quantities
+        if 0 < len(series.entries) <= _MOST_ENTRIES and not is_compared:
+            findings.compare(unjudged(free_name(name, findings.quantities)), series)
     return findings
 
 
-@contextmanager
-def _noting(findings: Findings, what: str) -> Iterator[None]:
-    """One answer that is out of reach must not cost the user all the others."""
-    try:
-        yield
-    except InputError as error:
-        findings.notes.append(f"{what} are left out: {error}.")
+def _assess_without_model(findings: Findings, params: Parameters | None) -> None:
+    case = findings.case
+    if params and isinstance(case.problem, Regulator) and regulator.is_linear(params.policy):
+        is_judged = _seeks_optimum(case, params) and not setting(case.learner, "weight_decay")
+        with findings.noting("The regulator's exact answers"):
+            gradients.assess_regulator(findings, params, is_judged)
+    if not findings.answer:
+        with findings.noting("The policies' scores"):
+            score_by_simulation(findings)
+
+
+def _assess_without_score(findings: Findings, model: Model, params: Parameters | None) -> None:
+    """Report the policies' mean and variance, which should be those of the solver's, if any."""
+    objective, tables = findings.case.objective, policy_scores.read_policies(findings.case, model)
+    scores = _score_policies(findings, optimum_of(model, findings.scoring), tables, params)
+    policy = None if model.is_partially_observed else objective.solve(model)
+    last = policy_scores.last_policies(model, tables)
+    if policy is None or not scores:
+        if scores:
+            policy_scores.compare_scores(findings, scores)
+        findings.choices = policy_scores.choices(model, last)
+        findings.note(
+            f"The objective {objective.describe()} has no exact score here, so the results are "
+            "only summarised. It needs a `score` or a `solve` method, which a file does not hold."
+        )
+        return
+    is_taken = policy_table(policy, model.allowed, model.labels).flat[model.pair] > 0
+    best = KnownOptimum(replace(model, outcomes=model.outcomes.take(is_taken)), findings.scoring)
+    scales = Scales(best, last[:0])
+    findings.choices = policy_scores.choices(model, last, best.solution)
+    for name in [name for name in scores if name != "mean"]:
+        value, row = best.amounts[name], findings.score_name if name == "score" else name
+        found = findings.compare(
+            Target(row, value, scales.rate(name, value)), scores[name], "policy"
+        )
+        findings.answer = findings.answer or found.name
+    findings.note(
+        "The objective has no `score`, so policies should match the one that it solves for."
+    )
 
 
 def _seeks_optimum(case: Case, params: Parameters | None) -> bool:
     """Not if it only estimates a gradient, at parameters that are the same in every seed.
 
-    Nor if its target is the equilibrium to which weight decay holds it.
+    Nor if its target is the equilibrium at which weight decay stops it.
     """
     if params is None:
         return True
     values = params.series.values
     if leaves(case.final, "gradient") and not (np.abs(values - values[-1, :, :1]) > 0).any():
         return False
-    learner = _published(case)
-    return not (isinstance(learner, published.OLPOMDP) and learner.weight_decay)
+    learner = mean_odes.ode_follower(case)
+    return not (learner and learner.weight_decay)
 
 
-def _published(case: Case) -> Any:
-    """The learner, or the one that it wraps, if its mean ODE is known."""
-    known = published.OLPOMDP, published.A1, published.A2
-    return next((each for each in layers(case.learner) if type(each) in known), None)
+def _score_policies(
+    findings: Findings, optimum: KnownOptimum, tables: Series | None, params: Parameters | None
+) -> Scores:
+    has_longer_params = params and (tables is None or len(params.series.steps) > len(tables.steps))
+    if params and has_longer_params and optimum.discount is None:
+        with findings.noting("The policies' exact scores"):
+            return gradients.score_params(findings, params)
+    elif tables is not None:
+        return policy_scores.score_tables(findings, optimum, tables)
+    return {}
 
 
 def _assess_policies(
     findings: Findings, scales: Scales, tables: Series | None, params: Parameters | None
 ) -> Scores:
-    case, optimum, model = findings.case, scales.optimum, scales.optimum.model
-    findings.stakes, findings.is_bound = scales.regret.passing, True
-    if optimum.solution is None:
-        findings.notes.append("`exact.solve` refuses this model, so its optimum is unknown.")
-    elif model.is_partially_observed:
-        findings.notes.append(
-            "The state is hidden, so the exact score is only a bound: that of the best policy "
-            "that sees the state."
-        )
-    elif params and not params.is_table:
-        findings.notes.append(
-            "The optimum is only a bound: this policy may have no way to form it."
-        )
-    elif params and setting(case.learner, "weight_decay"):
-        findings.notes.append("The optimum is only a bound: weight decay holds the policy back.")
-    else:
-        findings.is_bound = False
-    if optimum.solution is not None and optimum.solution.note:
-        findings.notes.append(optimum.solution.note)
-
-    scores: Scores = {}
-    if len(scales.learned):
-        findings.choices = policy_scores.choices(optimum, scales.learned)
-    has_longer_params = params and (tables is None or len(params.series.steps) > len(tables.steps))
-    if params and has_longer_params and optimum.discount is None:
-        with _noting(findings, "The policies' exact scores"):
-            scores = gradients.score_params(findings, params)
-    elif tables is not None:
-        scores = policy_scores.score_tables(findings, optimum, tables)
-    if scores:
-        _judge_policies(findings, scales, scores, _seeks_optimum(case, params))
+    optimum, caveat = scales.optimum, _why_only_a_bound(findings.case, scales.optimum, params)
+    findings.regret_scale, findings.is_bound = scales.regret.passing, caveat is not None
+    if tables or params:
+        findings.note(caveat)
+        findings.note(optimum.solution and optimum.solution.note)
+    findings.choices = policy_scores.choices(optimum.model, scales.learned, optimum.solution)
+    if scores := _score_policies(findings, optimum, tables, params):
+        _judge_policies(findings, scales, scores, _seeks_optimum(findings.case, params))
     elif params:
         score_by_simulation(findings)
     return scores
 
 
+def _why_only_a_bound(case: Case, optimum: KnownOptimum, params: Parameters | None) -> str | None:
+    if optimum.solution is None:
+        return (
+            "`exact.solve` cannot solve this model for this objective, so the optimum is unknown."
+        )
+    if optimum.model.is_partially_observed:
+        reason = "it is that of a policy that sees the hidden state"
+    elif params and not params.is_table:
+        reason = "this class of policies may not contain it"
+    elif params and setting(case.learner, "weight_decay"):
+        reason = "weight decay keeps the policy away from it"
+    else:
+        return None
+    return f"The optimum is only a bound: {reason}."
+
+
 def _judge_policies(findings: Findings, scales: Scales, scores: Scores, is_judged: bool) -> None:
-    optimum, best, stakes = scales.optimum, scales.optimum.best, scales.regret.passing
-    answer = policy_scores.hold_scores(findings, scores, best, scales.regret, is_judged)
+    optimum, best, scale = scales.optimum, scales.optimum.amounts, scales.regret
+    answer = policy_scores.compare_scores(findings, scores, best, scale, is_judged)
     if findings.is_bound and is_judged and answer.verdict != "pass":
         # To fall short of a bound is no fault, unless acting at random would do better.
-        edge = summarise("", scores["score"], findings.settings, optimum.uniform["score"], stakes)
+        random = Target("", optimum.uniform["score"], scale.passing)
+        edge = summarise(random, scores["score"], findings.settings)
         is_poor = edge.verdict == "fail" and edge.bias.estimate[-1, 0] < 0
         answer.verdicts[:] = "fail" if is_poor else "undecided"
-        findings.notes.append(
-            "The policies do worse than picking actions at random."
+        findings.note(
+            "The learned policies do worse than picking actions at random."
             if is_poor
-            else "The policies do not reach the bound, so it is unknown whether they are the best."
+            else "The learned policies do not reach the bound, and may or may not be the best."
         )
     elif answer.is_excused:
-        findings.notes.append(
-            "The regret misses its tolerance, but is undecided: it is small beside the spread of "
-            "the optimal policy's rewards."
+        findings.note(
+            "The regret exceeds the tolerance, but is small beside the noise in the optimal "
+            "policy's rewards, so it is left undecided."
         )
     if is_judged and not optimum.model.is_partially_observed and optimum.solution is not None:
-        policy_scores.hold_shares(findings, scores["score"], best["score"], stakes)
+        policy_scores.add_shares(findings, scores["score"], best["score"], scale.passing)
 
 
 def _assess_estimate(findings: Findings, scales: Scales, name: str, scores: Scores) -> bool:
@@ -156,25 +196,9 @@ def _assess_estimate(findings: Findings, scales: Scales, name: str, scores: Scor
         return False
     series = read(findings.case, name)
     if is_rate and series.entries == ("",):
-        value_estimates.hold_rate(findings, scales, name, series, scores)
+        value_estimates.compare_rate(findings, scales, name, series, scores)
     elif name == "q" and len(series.entries) == optimum.model.allowed_by_observation.size:
-        value_estimates.hold_q(findings, scales, series, scores)
+        value_estimates.compare_q(findings, scales, series, scores)
     else:
         return False
     return True
-
-
-def _assess_dynamics(findings: Findings, optimum: Optimum, params: Parameters | None) -> None:
-    learner, model = _published(findings.case), optimum.model
-    wants_path = findings.settings.paths and findings.case.trace is not None and is_whole(learner)
-    if params and optimum.discount is None:
-        with _noting(findings, "Exact gradients"):
-            gradients.hold_gradients(findings, params)
-    with _noting(findings, "The mean ODE's answers"):
-        if params and isinstance(learner, published.OLPOMDP):
-            if learner.weight_decay:
-                mean_odes.hold_end_points(findings, model, learner, params)
-            if wants_path:
-                mean_odes.hold_parameter_path(findings, model, learner, params)
-        elif wants_path and isinstance(learner, published.A1 | published.A2):
-            mean_odes.hold_q_path(findings, model, learner)

@@ -1,4 +1,4 @@
-"""`compare`: hold every seed against the exact answer."""
+"""`compare`: test every seed against the exact answer."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,14 +10,17 @@ import pandas as pd
 from jaxrl_vp.analysis.assessing import assess
 from jaxrl_vp.analysis.reports import sentences, summary
 from jaxrl_vp.analysis.statistics.across import across_models, paired_differences
-from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis.statistics.findings import Findings, has_score
 from jaxrl_vp.analysis.statistics.intervals import Verdict, worst
 from jaxrl_vp.analysis.statistics.quantities import Quantity, Settings
+from jaxrl_vp.analysis.statistics.series import estimate_names
+from jaxrl_vp.analysis.targets.supplied import Targets, as_list
 from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
 from jaxrl_vp.exact.display import json_safe
-from jaxrl_vp.results import Result
+from jaxrl_vp.results import Case, Result
 from jaxrl_vp.support.documents import Table, percent, to_html, to_text
 from jaxrl_vp.support.spreadsheet import write_csv
+from jaxrl_vp.targets import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,12 +31,13 @@ _MOST_PATHS = 8
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """What `compare` found.
+    """What `compare` found. Print it, plot it, or index it by the name of a quantity.
 
     Attributes:
         points: The findings for each learner, model and grid point, with intervals across seeds.
         across_models: For each learner and grid point, the same with intervals across models.
-        differences: Each point minus the baseline, seed by seed.
+        baseline: The name of the learner that is subtracted from the others, if there are several.
+        differences: Each point minus the baseline, paired by seed.
         differences_across_models: Those differences, with intervals across models.
     """
 
@@ -50,10 +54,19 @@ class Comparison:
 
     @property
     def heading(self) -> str:
+        """One line that says what was run."""
         return sentences.heading(self.points)
 
     def at(self, coords: Mapping[str, Any] | None = None, /, **more: Any) -> Findings:
-        """Return the one point with these labels, as in `at(learner="mine", penalty=0.15)`."""
+        """Pick one point by its labels, as in `at(learner="mine", penalty=0.15)`.
+
+        Args:
+            coords: Labels by key, for keys such as "fast.exponent" that cannot be keywords.
+            **more: Further labels.
+
+        Returns:
+            The findings at the only point that has them all.
+        """
         wanted = {**(coords or {}), **more}.items()
         found = [point for point in self.points if wanted <= point.coords.items()]
         if len(found) != 1:
@@ -68,9 +81,9 @@ class Comparison:
         return self.at()[name]
 
     def parts(self) -> list[str | Table]:
-        """The sentences and tables that are shown below the heading."""
+        """Return the paragraphs and tables that are shown below the heading."""
         points, level = self.points, percent(self.points[0].settings.level)
-        minus = f"Each learner minus {self.baseline}, seed by seed, with {level} intervals"
+        minus = f"Each learner minus {self.baseline}, paired by seed, with {level} intervals"
         pooled = f"Means over models, with {level} intervals across models."
         remarks = [*sentences.remarks(points), *sentences.remarks(self.differences)]
         parts = [
@@ -95,17 +108,20 @@ class Comparison:
         return to_html([self.heading, *self.parts()])
 
     def plot(self) -> "Figure":
-        """Draw the main plots in one figure. `analysis.plots` draws each on axes of your own."""
+        """Return a figure of the main plots. `analysis.plots` draws each on axes of your own."""
         from jaxrl_vp.analysis.reports.gallery import overview
 
         return overview(self)
 
     def to_frame(self, part: str = "points", *, last_only: bool = False) -> pd.DataFrame:
-        """A row for each point, quantity, entry and recorded step.
+        """Lay out every statistic.
 
         Args:
             part: "points", "across_models", "differences" or "differences_across_models".
             last_only: Keep only the end of the run.
+
+        Returns:
+            A row for each point, quantity, entry and recorded step.
         """
         if part not in self._lists():
             raise InputError(unknown_name("part", part, self._lists()))
@@ -118,18 +134,22 @@ class Comparison:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The end of the run as JSON values, with None for what is not finite."""
+        """Return the end of the run as JSON values, with None for what is not finite."""
         settings = self.points[0].settings
         about = {"heading": self.heading, "verdict": self.verdict, "baseline": self.baseline}
         lists = {part: list(map(_point_dict, points)) for part, points in self._lists().items()}
         return about | {"tolerance": settings.tolerance, "level": settings.level} | lists
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_frame()`, with labels that a spreadsheet will not run as formulas."""
+        """Write `to_frame()`, with labels that a spreadsheet will not run as formulas.
+
+        Args:
+            path: The file to write or replace.
+        """
         write_csv(self.to_frame(), path)
 
     def to_latex(self) -> str:
-        """The printed tables, for a document that uses the booktabs package."""
+        """Return the printed tables, for a document that uses the booktabs package."""
         return "\n".join(part.to_latex() for part in self.parts() if isinstance(part, Table))
 
     def _lists(self) -> dict[str, list[Findings]]:
@@ -145,10 +165,17 @@ def compare(
     curve_seeds: int | None = None,
     horizon: int = _DEFAULT.horizon,
     paths: bool | None = None,
+    targets: Targets = (),
+    backend: Any = _DEFAULT.backend,
 ) -> Comparison:
-    """Hold a result, or a dict of them by learner, against the exact answers.
+    """Test whether a learner reached the exact answer, with intervals across its seeds.
+
+    Each seed's policy is scored exactly, or by simulation if there is no model, and each estimate
+    is compared with its exact value. A quantity passes if the confidence interval of its bias lies
+    within the tolerance, and fails if it lies wholly beyond it.
 
     Args:
+        results: What `sweep` returned, or a dict of such results with a name for each learner.
         baseline: The learner that the others are paired with; by default the first.
         tolerance: The largest bias that passes, as a share of each quantity's scale.
         level: The confidence of every interval.
@@ -157,8 +184,25 @@ def compare(
         horizon: Where there is no model, the steps for which each final policy is simulated.
         paths: Whether to solve the mean ODE of a published learner, which takes about a second
             at each point. By default, if there are at most 8 points.
+        targets: Exact values of your own for the estimates, each a `Target`; or a function that
+            returns them for each of `result.cases()`.
+        backend: The back end of any simulation, as for `sweep`.
+
+    Returns:
+        A `Comparison`.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model, learner = vp.problems.load("gosavi-1"), vp.learners.QLearning(discount=0.5)
+        >>> comparison = vp.compare(vp.sweep(model, learner, seeds=64, steps=20_000, record=None))
+        >>> comparison.verdict
+        'pass'
+        >>> comparison["share optimal"].learned.estimate.item()
+        1.0
     """
     named = _by_learner(results, baseline)
+    if isinstance(backend, str) and backend not in ("tuned", "plain"):
+        raise InputError(unknown_name("backend", backend, ["tuned", "plain"]))
     grid = [point for result in named.values() for point in result.points]
     settings = Settings(
         check_number("tolerance", tolerance, above=0),
@@ -166,19 +210,30 @@ def compare(
         None if curve_seeds is None else check_count("curve_seeds", curve_seeds),
         check_count("horizon", horizon),
         len(grid) <= _MOST_PATHS if paths is None else bool(paths),
-        is_penalized=any(point.objective.penalty for point in grid),
+        backend,
+        any(has_score(each.objective) and not each.objective.is_risk_neutral for each in grid),
     )
+    cases = [(name, case) for name, result in named.items() for case in result.cases()]
+    given = _targets(targets, [case for _, case in cases])
     points = []
-    for name, result in named.items():
-        for case in result.cases():
-            coords = {"learner_setting" if k == "learner" else k: v for k, v in case.coords.items()}
-            points.append(assess(case, settings, {"learner": name} | coords if name else coords))
+    for (name, case), own in zip(cases, given, strict=True):
+        coords = {"learner_setting" if k == "learner" else k: v for k, v in case.coords.items()}
+        points.append(assess(case, settings, {"learner": name} | coords if name else coords, own))
     if len(named) == 1:
         return Comparison(points, across_models(points), None, [], [])
     baseline = next(iter(named)) if baseline is None else str(baseline)
     differences = paired_differences(points, baseline)
     pooled = across_models(points), across_models(differences, paired=True)
     return Comparison(points, pooled[0], baseline, differences, pooled[1])
+
+
+def _targets(targets: Targets, cases: list[Case]) -> list[list[Target]]:
+    """Each case's targets. A target's estimate may be missing from some learners, but not all."""
+    each = map(targets, cases) if callable(targets) else [as_list(targets)] * len(cases)
+    found, known = list(map(as_list, each)), {n: 0 for case in cases for n in estimate_names(case)}
+    for target in (target for own in found for target in own if target.name not in known):
+        raise InputError(unknown_name("estimate", target.name, known))
+    return found
 
 
 def _by_learner(results: Any, baseline: str | None) -> dict[str, Result]:

@@ -16,13 +16,18 @@ PageFolder = Annotated[
 ]
 
 
-def report(results: Results, out: PageFolder = None, as_json: Json = False) -> None:
+def report(
+    results: Results,
+    out: PageFolder = None,
+    as_json: Json = False,
+    backend: Annotated[str, Option(help="As for `run`, if policies must be simulated.")] = "tuned",
+) -> None:
     """Write the HTML report of a saved result, or compare several with the first."""
     names = [path.parent.name if path.name == "result.nc" else path.stem for path in results]
     if len(set(filter(None, names))) < len(names):
         names = list(map(str, results))
     loaded = dict(zip(names, map(_load, results), strict=True))
-    comparison = vp.compare(loaded if len(loaded) > 1 else loaded[names[0]])
+    comparison = vp.compare(loaded if len(loaded) > 1 else loaded[names[0]], backend=backend)
     show(comparison, as_json)
     tell(f"Report: {vp.analysis.write_report(comparison, new_folder(out, 'report'))}")
 

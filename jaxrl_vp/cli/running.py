@@ -80,7 +80,7 @@ def run(
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if a mistake left it empty
     if is_writer:
-        _write(result, folder, as_json)
+        _write(result, folder, as_json, backend)
 
 
 def _join_cluster(out: Path | None) -> bool:
@@ -126,7 +126,7 @@ def _record(text: str) -> Any:
     return choices[text.lower()]
 
 
-def _write(result: Any, folder: Path, as_json: bool) -> None:
+def _write(result: Any, folder: Path, as_json: bool, backend: str) -> None:
     path = folder / _RESULT
     if path.exists():
         _keep_if_shorter(path, result.steps)
@@ -134,7 +134,7 @@ def _write(result: Any, folder: Path, as_json: bool) -> None:
     tell(f"Result: {path}")
     for spare in folder.glob(f"{_CHECKPOINT}*.previous"):
         spare.unlink(missing_ok=True)  # as large as the checkpoint, and the work is now safe
-    comparison = vp.compare(result)
+    comparison = vp.compare(result, backend=backend)
     show(comparison, as_json)
     tell(f"Report: {vp.analysis.write_report(comparison, folder)}")
 

@@ -45,14 +45,21 @@ def score_learned(
     Args:
         case: One of `result.cases()`, or a Result with no grid. Its learner must have the estimate
             "policy", or the estimate "params" and the attribute `policy` that they belong to.
+        seeds: The number of streams for each policy.
+        horizon: How long each stream is scored for.
+        unit: What `horizon` and `warmup` count: "steps" or "time".
         warmup: By default a quarter of the horizon, so that the start does not bias the rates.
         penalty: By default the learner's own.
-        options: As for `simulate`. By default the root seed is the one after the sweep's.
+        level: The confidence of the intervals.
+        **options: As for `simulate`. By default the root seed is the one after the sweep's.
+
+    Returns:
+        A `Simulation`, whose answers have one entry for each seed of the sweep.
     """
     case = _only_case(case) if isinstance(case, Result) else case
     span = Span.checked(horizon, 0, unit)
     span = Span.checked(horizon, span.horizon // 4 if warmup is None else warmup, unit)
-    penalty = case.objective.penalty if penalty is None else penalty
+    penalty = getattr(case.objective, "penalty", 0.0) if penalty is None else penalty
     check_scoring(seeds, penalty, level, options)
     if not is_whole(case.problem):
         raise InputError(_NOT_IN_A_FILE.format("environment"))
@@ -83,7 +90,16 @@ def score_learned(
 
 
 def final_params(final: xr.Dataset, policy: policies.Policy, spec: Spec) -> Any:
-    """Gather the estimates "params..." back into the policy's pytree, with their leading axes."""
+    """Gather the estimates "params..." back into the policy's pytree.
+
+    Args:
+        final: A result's `final` or `trace`.
+        policy: The policy that the parameters belong to.
+        spec: The problem's observations and actions.
+
+    Returns:
+        The parameters, with the leading axes of the dataset.
+    """
     template = jax.eval_shape(lambda: policy.init(jax.random.key(0), spec))
     return jax.tree.map_with_path(lambda path, _: final[leaf_name("params", path)].values, template)
 

@@ -40,6 +40,8 @@ class TablePlayer:
 
 @pytree
 class PolicyPlayer:
+    """Samples a Policy at fixed parameters."""
+
     params: Any = dataclasses.field(repr=False)
     policy: policies.Policy = dataclasses.field(repr=False)
 
@@ -55,6 +57,8 @@ class PolicyPlayer:
 
 @pytree
 class FunctionPlayer:
+    """Calls a function from an observation to an action."""
+
     function: Callable[[Array], Any] = static()
 
     def start(self, spec: Spec) -> tuple[()]:
@@ -85,6 +89,7 @@ def players(problem: Any, policy: Any, params: Any) -> tuple[list[Any], tuple[in
 
 
 def pick(params: Any, index: Any) -> Any:
+    """Take one set of parameters from a batch."""
     return jax.tree.map(lambda leaf: leaf[index], params)
 
 

@@ -11,16 +11,21 @@ import numpy as np
 
 from jaxrl_vp.simulation.tally import Span, Sums
 from jaxrl_vp.support import student
-from jaxrl_vp.support.documents import Document, Table
+from jaxrl_vp.support.documents import Document, Table, percent
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Measurement(NamedTuple):
-    """An estimate over streams, with its interval, of which it need not be the middle.
+    """An estimate from a simulation, with its confidence interval across seeds.
 
-    Streams that never varied bound nothing: their standard error is infinite.
+    Attributes:
+        estimate: The value, which need not be the middle of the interval.
+        low: The interval's lower end.
+        high: Its upper end.
+        standard_error: That of the estimate. It is infinite if all seeds gave the same value,
+            since they then say nothing of how far another could differ.
     """
 
     estimate: Any
@@ -42,6 +47,9 @@ class Simulation(Document):
         total_variance: The growth of that variance per unit of time, as in `exact.evaluate`.
         intervals: For each of those names, its `Measurement` across seeds.
         totals: Each seed's total, on the last axis.
+        penalty: The price of a unit of variance.
+        level: The confidence of the intervals.
+        span: The `horizon`, the `warmup` and their `unit`.
     """
 
     mean: Any
@@ -62,7 +70,7 @@ class Simulation(Document):
         return np.sum(~np.isfinite(self.totals), axis=-1)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each quantity, and in a batch for each policy, numbered in C order."""
+        """Return a row for each quantity, and in a batch for each policy, numbered in C order."""
         import pandas as pd
 
         table = np.array(list(self.intervals.values())).reshape(len(self.intervals), 4, -1)
@@ -74,19 +82,19 @@ class Simulation(Document):
 
     def parts(self) -> list[str | Table]:
         """Return the paragraphs and tables that are shown, in order."""
-        return [self._heading(), Table("simulation", self.to_frame(), rows=36, digits=7)]
-
-    def _heading(self) -> str:
-        unit = "steps" if self.span.unit == "steps" else "units of time"
-        warmup = f" after {self.span.warmup:,.10g} more" * bool(self.span.warmup)
-        lost = f". {count:,} overflowed" if (count := np.sum(self.overflowed)) else ""
+        span, lost = self.span, np.sum(self.overflowed)
+        unit = "steps" if span.unit == "steps" else "units of time"
+        warmup = f", after a warm-up of {span.warmup:,.10g}" * bool(span.warmup)
         is_unbounded = np.isinf([each.standard_error for each in self.intervals.values()]).any()
-        agreed = ". Where all seeds agree, nothing bounds a rare exception" * bool(is_unbounded)
-        return (
-            f"Rewards of {self.totals.shape[-1]:,} seeds over {self.span.horizon:,.10g} {unit}"
-            f"{warmup}, at penalty {self.penalty:g}, with {100 * self.level:g}% intervals{lost}"
-            f"{agreed}"
-        )
+        parts: list[str | Table] = [
+            f"Rewards of {self.totals.shape[-1]:,} seeds over {span.horizon:,.10g} {unit}{warmup}, "
+            f"with {percent(self.level)} confidence intervals.",
+            f"Objective: penalty {self.penalty:g}.",
+            Table("simulation", self.to_frame(), rows=36, digits=7),
+            f"{lost:,} overflowed: they met a reward that is not finite." * bool(lost),
+            "Where all seeds agree, the interval is unbounded." * bool(is_unbounded),
+        ]
+        return list(filter(None, parts))
 
 
 @np.errstate(invalid="ignore", over="ignore")  # a seed that overflowed is counted instead

@@ -35,14 +35,25 @@ def simulate(
         policy: Anything that `exact.evaluate` takes, a solution, a Policy with `params`, or a
             function from an observation to an action (in JAX, unless the problem is a Model).
             The policies of a batch, on leading axes, all meet the same streams.
+        seeds: The number of independent runs, or a range of their indices.
         horizon: How long each seed is scored for.
         unit: What `horizon` and `warmup` count. In time, a transition that is under way at either
             end counts for its share inside.
         warmup: How long each seed plays first, unscored.
+        params: The parameters of a Policy, with any leading axes as a batch.
         penalty: The price of a unit of variance.
         level: The confidence of the intervals.
-        options: `sweep`'s `root_seed`, `dtype`, `device`, `backend`, `threads` and `progress`. By
+        **options: `sweep`'s `root_seed`, `dtype`, `device`, `backend`, `threads` and `progress`. By
             default a Model is played again in float64 if float32 blurs its rewards.
+
+    Returns:
+        A `Simulation`.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> found = vp.simulate(vp.problems.load("gosavi-2"), [0, 1], seeds=64, horizon=10_000)
+        >>> bool(abs(found.mean - 8.625) < 4 * found.intervals["mean"].standard_error)
+        True
     """
     span = Span.checked(horizon, warmup, unit)
     check_scoring(seeds, penalty, level, options)
@@ -59,6 +70,7 @@ def simulate(
 def check_scoring(
     seeds: int | range, penalty: float, level: float, options: dict[str, Any]
 ) -> None:
+    """Check the arguments that `simulate` and `score_learned` share."""
     check_count("seeds", len(seeds) if isinstance(seeds, range) else seeds, at_least=2)
     check_penalty(penalty)
     check_number("level", level, above=0, below=1)

@@ -83,6 +83,8 @@ class _Playing(NamedTuple):
 
 @pytree
 class Tally:
+    """The learner."""
+
     player: Any
     span: Span
 

@@ -29,6 +29,7 @@ def escape(cell: Any) -> Any:
 
 
 def unescape(text: str) -> str:
+    """Undo `escape`."""
     return _APOSTROPHE.sub("", text)
 
 

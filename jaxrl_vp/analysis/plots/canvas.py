@@ -39,7 +39,14 @@ def missing_glyphs_allowed() -> Iterator[None]:
 
 
 def axes(ax: Axes | None = None) -> Axes:
-    """Return `ax`, or axes on a new figure."""
+    """Make axes in the style of these plots, on a figure that needs no display.
+
+    Args:
+        ax: Axes to use instead.
+
+    Returns:
+        `ax`, or the new axes.
+    """
     if ax is None:
         ax = Canvas(SIZE, layout="constrained").add_subplot()
         tidy(ax)
@@ -47,18 +54,28 @@ def axes(ax: Axes | None = None) -> Axes:
 
 
 def tidy(ax: Axes) -> None:
+    """Give axes a light grid and an open frame."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
 
 
 def plain(text: Any, width: int = _LONGEST_LABEL) -> str:
-    """Make text that Matplotlib draws as it is: not as mathematics, nor hidden from a legend."""
+    """Make a label that Matplotlib draws as it is: not as mathematics, nor hidden from a legend.
+
+    Args:
+        text: Any label.
+        width: The length beyond which its middle is cut.
+
+    Returns:
+        The escaped text.
+    """
     text = printable(text, width).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 
 def colours(count: int) -> Sequence[Any]:
+    """Return colours that are easy to tell apart."""
     if count <= len(_COLOURS):
         return _COLOURS[:count]
     return list(colormaps["viridis"](np.linspace(0, 0.9, count)))

@@ -1,5 +1,7 @@
 """Seeds against the differential equation that their mean follows."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -14,10 +16,11 @@ from jaxrl_vp.analysis.plots.selection import (
     varying,
 )
 from jaxrl_vp.analysis.statistics.findings import Findings
+from jaxrl_vp.analysis.targets.mean_odes import ode_follower
 from jaxrl_vp.analysis.targets.parameters import Parameters
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact.limits.ode import field_on_plane
-from jaxrl_vp.learners import OLPOMDP, published
+from jaxrl_vp.learners import OLPOMDP
 from jaxrl_vp.results.descriptions import describe
 
 _SEEDS = 8  # drawn from each start
@@ -25,11 +28,20 @@ _ARROWS = 17  # along each side
 
 
 def paths(source: Source, ax: Axes | None = None) -> Axes:
-    """The seeds' mean, with a band that holds 90% of them, and the solution of the mean ODE."""
+    """Draw the mean over seeds, with a band that holds 90% of them, beside the mean ODE.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     found = {point: point.path for point in points_of(source) if point.path}
     if not found:
         raise InputError(
-            "paths need a recorded run of published.A1, A2 or OLPOMDP on a finite model"
+            "paths need a recorded run of published.A1, A2 or OLPOMDP on a finite model, or a "
+            "target that is a function of the steps"
         )
     ax, (quantity, clock, _) = canvas.axes(ax), next(iter(found.values()))
     name, is_log = quantity.name.removeprefix("path of "), clock == "steps"
@@ -58,10 +70,18 @@ def sharing_a_field(points: list[Findings]) -> list[Findings]:
 
 
 def gradient_field(source: Source, ax: Axes | None = None) -> Axes:
-    """Some seeds of each start, over the field that OLPOMDP follows. A grid gives the starts.
+    """Draw the parameters of a few seeds over the exact field that OLPOMDP follows.
 
-    The axes are the two parameters that best tell the paths apart. The field is drawn on the
-    plane through the paths, on which the others follow those two by least squares.
+    A grid over `params` gives several starts. The axes are the two parameters that best tell the
+    paths apart. The field is drawn on the plane through the paths, on which the other parameters
+    follow those two by least squares.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     points = points_of(source)
     if not (alike := sharing_a_field(points)):
@@ -72,7 +92,7 @@ def gradient_field(source: Source, ax: Axes | None = None) -> Axes:
     if len(alike) < len(points):
         raise InputError("these points move in different fields: pass those of one field")
     each = [params for params in (Parameters.of(point.case) for point in points) if params]
-    params, learner = each[0], points[0].case.learner
+    params, learner = each[0], _ascending(points[0])
     # Each is (seed, step, entry).
     walks = [own.series.values[..., :_SEEDS].transpose(2, 0, 1) for own in each]
     visited = np.concatenate([walk.reshape(-1, walk.shape[-1]) for walk in walks])
@@ -109,15 +129,22 @@ def gradient_field(source: Source, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _ascending(point: Findings) -> Any:
+    """The learner, if it moves along the field of the mean reward, or else None."""
+    case = point.case
+    learner = case.learner
+    if type(learner) is not OLPOMDP:
+        return ode_follower(case)
+    is_altered = learner.weight_decay or learner.optimizer or case.problem.has_durations
+    return learner if case.objective.is_risk_neutral and not is_altered else None
+
+
 def _field_of(point: Findings) -> object:
     """All that fixes the field, or None if there is none to draw."""
-    learner, model = point.case.learner, point.case.model
+    model = point.case.model
     if model is None or "gradient norm" not in point.quantities or point.overflowed:
         return None
-    is_plain = type(learner) is OLPOMDP and not (
-        learner.penalty or learner.weight_decay or learner.optimizer or model.has_durations
-    )
-    params = Parameters.of(point.case) if is_plain or type(learner) is published.OLPOMDP else None
+    params = Parameters.of(point.case) if (learner := _ascending(point)) else None
     if params is None or min(params.series.values.shape[:2]) < 2:
         return None
     return describe((model, params.policy, learner.trace_decay, learner.weight_decay))

@@ -11,6 +11,7 @@ from jaxrl_vp.analysis.plots.canvas import EXACT, plain
 from jaxrl_vp.analysis.plots.selection import (
     MOST_LINES,
     Source,
+    exact_label,
     having,
     legend_title,
     lines,
@@ -20,7 +21,7 @@ from jaxrl_vp.analysis.plots.selection import (
 )
 from jaxrl_vp.analysis.reports.sentences import number
 from jaxrl_vp.analysis.statistics.findings import Findings
-from jaxrl_vp.analysis.statistics.names import SHARES
+from jaxrl_vp.analysis.statistics.names import SHARES, shown_name
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.support.documents import percent
 
@@ -29,11 +30,20 @@ _MOST_ANNOTATED = 10  # columns
 
 
 def spread(source: Source, quantity: str | None = None, ax: Axes | None = None) -> Axes:
-    """Where the seeds ended: a histogram, or for several points or entries their quantiles."""
+    """Draw where the seeds ended: a histogram, or quantiles for several points or entries.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        quantity: The name of the quantity; by default the policies' score.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     name, points = having(points_of(source), quantity)
     ax, drawn = canvas.axes(ax), lines(points, name, most=_MOST_ROWS)
     exact = np.array([line.quantity.exact[-1, line.entry] for line in drawn])
-    exact_label = points[0].exact_label(name) * bool(np.isfinite(exact).any())
+    of_exact = exact_label(points[0], name) * bool(np.isfinite(exact).any())
     (colour,) = canvas.colours(1)
     if len(drawn) == 1 and drawn[0].quantity.is_number:
         last = drawn[0].quantity.by_seed[-1]
@@ -42,7 +52,7 @@ def spread(source: Source, quantity: str | None = None, ax: Axes | None = None) 
         low, high = (ends.min(), ends.max()) if len(ends) else (0, 0)
         pad = max(0.02 * (high - low), 0.01 * (abs(high) or 1) * np.isclose(low, high))
         ax.hist(last, bins=41, range=(low - pad, high + pad), color=colour)
-        ax.axvline(exact[0], color="black", label=exact_label, **EXACT)
+        ax.axvline(exact[0], color="black", label=of_exact, **EXACT)
         ax.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         ax.set_ylabel("seeds")
     else:
@@ -53,9 +63,9 @@ def spread(source: Source, quantity: str | None = None, ax: Axes | None = None) 
         ax.plot(median, rows, "o", color=colour, label="median")
         ax.hlines(rows, lower, upper, colour, linewidth=4, alpha=0.6, label="50% of seeds")
         ax.hlines(rows, low, high, colour, linewidth=1, label="90% of seeds")
-        ax.plot(exact, rows, "|", color="black", markersize=12, label=exact_label)
+        ax.plot(exact, rows, "|", color="black", markersize=12, label=of_exact)
         ax.set_ylabel(legend_title(points) or "")
-    ax.set_xlabel(plain(name))
+    ax.set_xlabel(plain(shown_name(name)))
     canvas.legend(ax)
     return ax
 
@@ -63,13 +73,23 @@ def spread(source: Source, quantity: str | None = None, ax: Axes | None = None) 
 def by_point(
     source: Source, quantity: str | None = None, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
-    """The mean over seeds with its interval, or an array's error, at each point of the grid."""
+    """Draw the final mean over seeds with its interval, or an array's error, across the grid.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        quantity: The name of the quantity; by default the policies' score.
+        ax: The axes to draw on; by default those of a new figure.
+        label: The label of the quantity's axis.
+
+    Returns:
+        The axes.
+    """
     name, points = having(points_of(source), quantity)
     ax, keys = canvas.axes(ax), varying(points)
     is_number = points[0][name].is_number
-    label = label or plain(name if is_number else f"RMS error of {name}")
+    label = label or plain(shown_name(name if is_number else f"RMS error of {name}"))
     mean, low, high, exact = np.transpose([_last(point, name) for point in points])
-    exact_label = points[0].exact_label(name) * bool(np.isfinite(exact).any())
+    of_exact = exact_label(points[0], name) * bool(np.isfinite(exact).any())
     x = np.array([point.coords.get(keys[-1]) for point in points] if keys else [""])
     groups = [short_label(point, keys[:-1]) for point in points]
     named = list(dict.fromkeys(groups))
@@ -80,7 +100,7 @@ def by_point(
             ax.plot(x[at], mean[at], ".-", color=colour, label=text)
             ax.fill_between(x[at], low[at], high[at], color=colour, alpha=0.2, linewidth=0)
             ax.plot(x[at], exact[at], color="black", **EXACT)
-        ax.plot([], [], color="black", label=exact_label, **EXACT)
+        ax.plot([], [], color="black", label=of_exact, **EXACT)
         ax.set(xlabel=plain(keys[-1]), ylabel=label)
         if x.min() > 0 and np.median(x) < 0.3 * x.max():
             canvas.log_scale(ax, "x")
@@ -89,7 +109,7 @@ def by_point(
         rows, (colour,) = _name_rows(ax, list(map(plain, texts))), canvas.colours(1)
         ax.plot(mean, rows, "o", color=colour, markersize=4, label="mean over seeds" * is_number)
         ax.hlines(rows, low, high, colour)
-        ax.plot(exact, rows, "|", color="black", markersize=10, label=exact_label)
+        ax.plot(exact, rows, "|", color="black", markersize=10, label=of_exact)
         ax.set_xlabel(label)
     canvas.legend(ax)
     return ax
@@ -98,9 +118,16 @@ def by_point(
 def heat_map(
     source: Source, quantity: str | None = None, ax: Axes | None = None, x: str | None = None
 ) -> Axes:
-    """A number's mean over seeds, or an array's error, with the grid's key `x` across.
+    """Draw the final mean over seeds, or an array's error, as a colour for each point of the grid.
 
-    All other keys go up the side. By default the quantity is the regret, and `x` the last key.
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        quantity: The name of the quantity; by default the regret.
+        ax: The axes to draw on; by default those of a new figure.
+        x: The key of the grid that goes across; by default the last. The others go up the side.
+
+    Returns:
+        The axes.
     """
     points = points_of(source)
     name, points = having(points, quantity or "regret" * ("regret" in points[0].quantities))
@@ -119,7 +146,7 @@ def heat_map(
     is_wide = len(finite) and 0 < 30 * finite.min() < finite.max()
     norm = colors.Normalize(0, 1) if is_share else colors.LogNorm() if is_wide else None
     mesh = ax.imshow(values, "viridis", norm, aspect="auto", origin="lower", interpolation="none")
-    text = name if points[0][name].is_number else f"RMS error of {name}"
+    text = shown_name(name if points[0][name].is_number else f"RMS error of {name}")
     form: Any = ticker.PercentFormatter(1) if is_share else "{x:.3g}"
     ax.figure.colorbar(mesh, ax=ax, label=plain(text), format=form).minorticks_off()
     if len(columns) <= _MOST_ANNOTATED and len(rows) <= _MOST_ROWS:

@@ -7,26 +7,44 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from jaxrl_vp.analysis.comparison import Comparison
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.plots.canvas import EXACT, plain
 from jaxrl_vp.analysis.plots.grids import by_point, spread
-from jaxrl_vp.analysis.plots.selection import Line, Source, having, legend_title, lines, points_of
+from jaxrl_vp.analysis.plots.selection import (
+    Compared,
+    Line,
+    Source,
+    exact_label,
+    having,
+    legend_title,
+    lines,
+    points_of,
+)
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.intervals import Interval
+from jaxrl_vp.analysis.statistics.names import shown_name
 from jaxrl_vp.analysis.statistics.quantities import Quantity
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.support.documents import percent
 
 
 def has_curve(quantity: Quantity) -> bool:
+    """Say whether a quantity was recorded at two or more steps after the start."""
     return bool(np.count_nonzero(quantity.steps) > 1)
 
 
 def curves(source: Source, quantity: str | None = None, ax: Axes | None = None) -> Axes:
-    """The median over seeds, bands that hold 50% and 90% of them, and the exact answer.
+    """Draw learning curves: the median, bands that hold 50% and 90% of seeds, and the exact value.
 
     A quantity that has only its last value is drawn by `spread`.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        quantity: The name of the quantity; by default the policies' score.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     name, points = having(points_of(source), quantity)
     if not any(has_curve(point[name]) for point in points):
@@ -46,12 +64,21 @@ def curves(source: Source, quantity: str | None = None, ax: Axes | None = None) 
         in_view += [lower, upper, exact, low[late], high[late]]
     _zoom(ax, np.concatenate(in_view))
     if any(line.quantity.has_exact for line in drawn):
-        ax.plot([], [], color="black", label=drawn[0].point.exact_label(name), **EXACT)
+        ax.plot([], [], color="black", label=exact_label(drawn[0].point, name), **EXACT)
     return _finish(ax, points, name)
 
 
 def errors(source: Source, quantity: str | None = None, ax: Axes | None = None) -> Axes:
-    """The root mean squared error on logarithmic axes, with its fitted rate."""
+    """Draw the root mean squared error on logarithmic axes, with its fitted rate.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        quantity: The name of the quantity; by default the policies' score.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     name, points = having(points_of(source), quantity)
     points = [point for point in points if (point[name].error[point[name].steps > 0] > 0).any()]
     if not points:
@@ -76,7 +103,16 @@ def errors(source: Source, quantity: str | None = None, ax: Axes | None = None) 
 
 
 def share_optimal(source: Source, near: bool = False, ax: Axes | None = None) -> Axes:
-    """The share of seeds whose policy is optimal, or `near` it, with Wilson's interval."""
+    """Draw the share of seeds whose policy is optimal, with Wilson's interval.
+
+    Args:
+        source: A comparison, one of its points, or a list of its points.
+        near: Count the policies that are within the tolerance of the optimum too.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     name, points = having(points_of(source), "share near-optimal" if near else "share optimal")
     if not any(has_curve(point[name]) for point in points):
         return by_point(points, name, ax=ax)
@@ -87,14 +123,21 @@ def share_optimal(source: Source, near: bool = False, ax: Axes | None = None) ->
     return _finish(ax, points, f"{name.removeprefix('share ')} seeds")
 
 
-def differences(
-    comparison: Comparison, quantity: str | None = None, ax: Axes | None = None
-) -> Axes:
-    """Each learner minus the baseline, seed by seed, with the interval of the mean."""
+def differences(comparison: Compared, quantity: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw each learner minus the baseline, paired by seed, with the interval of the mean.
+
+    Args:
+        comparison: A comparison of two or more results.
+        quantity: The name of the quantity; by default the policies' score.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     if not comparison.differences:
         raise InputError("differences need a comparison of a dict of two or more results")
     name, points = having(comparison.differences, quantity)
-    text = f"{name} minus {plain(comparison.baseline, 20)}'s"
+    text = f"{shown_name(name)} minus {plain(comparison.baseline, 20)}'s"
     if not any(has_curve(point[name]) for point in points):
         return by_point(points, name, ax=ax, label=text)
     ax = canvas.axes(ax)
@@ -133,6 +176,6 @@ def _after_start(line: Line, *arrays: np.ndarray, entry: int | None = None) -> l
 
 def _finish(ax: Axes, points: list[Findings], ylabel: str) -> Axes:
     canvas.log_scale(ax, "x")
-    ax.set(xlabel="steps", ylabel=plain(ylabel))
+    ax.set(xlabel="steps", ylabel=plain(shown_name(ylabel)))
     canvas.legend(ax, legend_title(points))
     return ax

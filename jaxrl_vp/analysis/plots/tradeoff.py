@@ -13,7 +13,15 @@ _LABELS_APART = 0.25  # of the frontier's extent
 
 
 def frontier(source: exact.Frontier | Model, ax: Axes | None = None) -> Axes:
-    """Each optimal policy's mean, against the papers' variance and against that of the total."""
+    """Draw each optimal policy's mean against the variance of one reward and that of the total.
+
+    Args:
+        source: A model, or its `exact.frontier`.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     found = source if isinstance(source, exact.Frontier) else exact.frontier(source)
     ax, has_costs = canvas.axes(ax), found.model.costs
     mean, (papers, total) = -found.mean if has_costs else found.mean, canvas.colours(2)

@@ -10,15 +10,14 @@ from matplotlib.figure import Figure
 
 from jaxrl_vp import exact
 from jaxrl_vp.analysis import plots
-from jaxrl_vp.analysis.comparison import Comparison
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.plots.flows import sharing_a_field
-from jaxrl_vp.analysis.plots.selection import MOST_LINES, varying
+from jaxrl_vp.analysis.plots.selection import MOST_LINES, Compared, varying
 from jaxrl_vp.analysis.plots.steps import has_curve
 from jaxrl_vp.analysis.reports.page import Plot
 from jaxrl_vp.analysis.reports.summary import main_estimates
 from jaxrl_vp.analysis.statistics.findings import Findings
-from jaxrl_vp.analysis.statistics.names import Q_VALUES
+from jaxrl_vp.analysis.statistics.names import Q_VALUES, shown_name
 from jaxrl_vp.analysis.targets.value_estimates import SHIFTED
 from jaxrl_vp.errors import ModelError
 from jaxrl_vp.support.documents import percent
@@ -27,14 +26,15 @@ _MOST_IN_OVERVIEW = 4
 _MOST_FRONTIER_PAIRS = 60  # of states and actions: a larger frontier takes seconds
 
 
-def gallery(comparison: Comparison) -> Iterator[Plot]:
-    """The most telling first."""
+def gallery(comparison: Compared) -> Iterator[Plot]:
+    """Yield the plots of a report, the most telling first."""
     yield from _differences(comparison)
     for choose in _grid, _flows, _policies, _estimates, _frontier:
         yield from choose(comparison.points)
 
 
-def overview(comparison: Comparison) -> Figure:
+def overview(comparison: Compared) -> Figure:
+    """Draw the first few plots in one figure."""
     shown = list(islice(gallery(comparison), _MOST_IN_OVERVIEW))
     columns, rows = 1 + (len(shown) > 1), 1 + (len(shown) > 2)
     figure = canvas.Canvas((columns * canvas.SIZE[0], rows * canvas.SIZE[1]), layout="constrained")
@@ -45,15 +45,15 @@ def overview(comparison: Comparison) -> Figure:
     return figure
 
 
-def _differences(comparison: Comparison) -> Iterator[Plot]:
+def _differences(comparison: Compared) -> Iterator[Plot]:
     points = comparison.differences
     if not points or not points[0].quantities:
         return
     first = points[0]
     name = str(first.answer) if first.answer in first.quantities else next(iter(first.quantities))
     caption = (
-        f"The {name} of each learner minus that of {comparison.baseline}, seed by seed: the mean "
-        f"and its {percent(first.settings.level)} interval.{_left_out(points, name)}"
+        f"The {shown_name(name)} of each learner minus that of {comparison.baseline}, paired by "
+        f"seed: the mean and its {percent(first.settings.level)} interval.{_left_out(points, name)}"
     )
     yield Plot("differences", partial(plots.differences, comparison, name), caption)
 
@@ -69,9 +69,11 @@ def _grid(points: list[Findings]) -> Iterator[Plot]:
         found = [point[name] for point in points if name in point.quantities]
         last = [q.learned.estimate[-1, 0] if q.is_number else q.error[-1] for q in found]
         if len({value for value in last if np.isfinite(value)}) > 1:
-            what = f"mean {name}" if first[name].is_number else f"root mean squared error of {name}"
+            what = "mean" if first[name].is_number else "root mean squared error of"
             draw = partial(plots.heat_map if is_map else plots.by_point, points, name)
-            yield Plot(f"{name} by point", draw, f"The {what}, at the end of each run.")
+            yield Plot(
+                f"{name} by point", draw, f"The {what} {shown_name(name)}, at the last step."
+            )
 
 
 def _flows(points: list[Findings]) -> Iterator[Plot]:
@@ -81,7 +83,7 @@ def _flows(points: list[Findings]) -> Iterator[Plot]:
     caption += " The first point is shown." * (len(points) > 1)
     yield Plot("paths", partial(plots.paths, points[0]), caption)
     if alike := sharing_a_field(points):
-        caption = "Some seeds' parameters, over the exact field that they follow on average."
+        caption = "The parameters of a few seeds, over the exact gradient field that they climb."
         yield Plot("gradient field", partial(plots.gradient_field, alike), caption)
 
 
@@ -91,7 +93,7 @@ def _policies(points: list[Findings]) -> Iterator[Plot]:
     if len(optima) > 1 and "regret" in first.quantities:
         yield _curves(points, "regret", "How far each seed's policy falls short of the optimum")
     elif first.answer and "gradient" not in first.quantities:
-        yield _curves(points, first.answer, "What each seed's policy is worth")
+        yield _curves(points, first.answer, "What the learned policies earn")
     if "share optimal" in first.quantities and has_curve(first["share optimal"]):
         near = not first["share optimal"].learned.estimate[-1, 0]  # as for a stochastic policy
         what = "within the tolerance of the optimum" if near else "optimal"
@@ -102,13 +104,13 @@ def _policies(points: list[Findings]) -> Iterator[Plot]:
 def _estimates(points: list[Findings]) -> Iterator[Plot]:
     first = points[0]
     names = main_estimates(first)[: 2 if len(points) == 1 else 1]
-    curves = [_curves(points, name, f"The seeds' {name}") for name in names]
+    curves = [_curves(points, name, f"The learner's {shown_name(name)}") for name in names]
     yield from curves[:1]
     fitted = [name for name in [*names, first.answer] if name and first[name].rate]
     for name in [each for each in fitted if first[each].verdict][:1]:
         caption = (
-            f"The root mean squared error of {name}. The rate is the slope of the fitted line: "
-            f"plain averaging has -0.5.{_left_out(points, name)}"
+            f"The root mean squared error of {shown_name(name)}. The rate is the slope of the "
+            f"fitted line; a sample mean has -0.5.{_left_out(points, name)}"
         )
         yield Plot(f"{name} error", partial(plots.errors, points, name), caption)
     yield from curves[1:]
@@ -116,7 +118,7 @@ def _estimates(points: list[Findings]) -> Iterator[Plot]:
 
 def _frontier(points: list[Findings]) -> Iterator[Plot]:
     model, *others = {point.case.model for point in points}
-    if others or model is None or not points[0].settings.is_penalized:
+    if others or model is None or not points[0].settings.is_risk_averse:
         return
     caption = (
         "The exact optimum for each interval of penalties. The penalty is on the variance of one "
@@ -132,7 +134,7 @@ def _curves(points: list[Findings], name: str, start: str) -> Plot:
     how = "the median, with bands that hold 50% and 90% of the seeds"
     caption = f"{start}: {how}." if has_curve(quantity) else f"{start}, at the end of the run."
     if not quantity.is_number and len(quantity.entries) * len(points) > MOST_LINES:
-        caption += f" Of {len(quantity.entries):,} entries, those furthest off are shown."
+        caption += f" Of {len(quantity.entries):,} entries, those with the largest bias are shown."
     if name in Q_VALUES and SHIFTED in points[0].notes:
         caption += f" {SHIFTED}"
     return Plot(name, partial(plots.curves, points, name), caption + _left_out(points, name))

@@ -35,7 +35,13 @@ figcaption, small { font-size: 0.87rem; color: #555 }
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure of a page. `draw` is given Matplotlib axes, and `name` is the stem of its files."""
+    """A figure of a page.
+
+    Attributes:
+        name: The stem of its files.
+        draw: A function that draws on the Matplotlib axes that it is given.
+        caption: A sentence to show below it.
+    """
 
     name: str
     draw: Callable[[Any], Any]
@@ -44,6 +50,13 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
+    """A part of a page.
+
+    Attributes:
+        title: Its heading.
+        parts: Its paragraphs, tables and plots, in order.
+    """
+
     title: str
     parts: Sequence[str | Table | Plot]
 
@@ -54,9 +67,16 @@ def write_page(
     sections: Sequence[Section],
     name: str = "report.html",
 ) -> Path:
-    """Write the page, with figures/ (PDF, PNG) and tables/ (CSV, LaTeX) beside it.
+    """Write a web page of your own, with figures/ (PDF, PNG) and tables/ (CSV, LaTeX) beside it.
 
-    Return the page's path. Files of the same names are replaced.
+    Args:
+        folder: Where to write. Files of the same names are replaced.
+        title: The page's heading.
+        sections: Its contents.
+        name: The page's file name.
+
+    Returns:
+        The path of the page, which needs no other file.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -84,7 +104,12 @@ def write_page(
 
 
 def save_plot(draw: Callable[[Any], Any], *paths: str | os.PathLike[str]) -> None:
-    """Draw on new axes, and save the figure at each path in the format of its extension."""
+    """Draw a figure and save it, with no display.
+
+    Args:
+        draw: A function that draws on the Matplotlib axes that it is given.
+        *paths: The files to write, each in the format of its extension.
+    """
     from matplotlib import rc_context
 
     from jaxrl_vp.analysis.plots import canvas

@@ -17,7 +17,16 @@ from jaxrl_vp.support.documents import Table
 def write_report(
     source: Result | Mapping[str, Result] | Comparison, folder: str | os.PathLike[str]
 ) -> Path:
-    """Write report.html, its figures and its tables into `folder`. Return the page's path."""
+    """Write a comparison as a web page, with its figures and tables as files for a paper.
+
+    Args:
+        source: What `compare` returned, or what it takes.
+        folder: Where to write report.html, figures/ (PDF, PNG) and tables/ (CSV, LaTeX). Files of
+            the same names are replaced.
+
+    Returns:
+        The path of the page, which needs no other file.
+    """
     from jaxrl_vp.analysis.reports.gallery import gallery
 
     comparison = source if isinstance(source, Comparison) else compare(source)
@@ -27,9 +36,9 @@ def write_report(
     else:
         details = []
     sections = [
-        Section("At the end of the run", [verdict, *parts]),
+        Section("Results at the end of the run", [verdict, *parts]),
         Section("Figures", list(gallery(comparison))),
-        Section("Each point", [table for table in details if len(table.frame)]),
+        Section("Details of each setting", [table for table in details if len(table.frame)]),
         Section("Settings", [_settings(comparison)]),
     ]
     page = write_page(folder, comparison.heading, [each for each in sections if each.parts])

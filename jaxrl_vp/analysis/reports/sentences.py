@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.quantities import Quantity
-from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.support.documents import percent
 
 _SEEDS = 10  # named when they overflow
@@ -25,7 +24,7 @@ def heading(points: list[Findings]) -> str:
     models = {point.coords.get("model") for point in points}
     problem = f"{len(models)} models" if len(models) > 1 else distinct(_problem_name, "problems")
     aims = {point.case.objective for point in points}
-    aim = f", {_aim(aims.pop())}" if len(aims) == 1 else ""
+    aim = f", {aims.pop().describe()}" if len(aims) == 1 else ""
     seeds = distinct(lambda case: f"{case.final.sizes['seed']:,}", "numbers of")
     steps = distinct(lambda case: f"{case.final.attrs['steps']:,}", "numbers of")
     runs = f"{seeds} seed{'s' * (seeds != '1')}, {steps} step{'s' * (steps != '1')}"
@@ -34,12 +33,6 @@ def heading(points: list[Findings]) -> str:
 
 def _problem_name(case: Any) -> str:
     return str(getattr(case.problem, "name", type(case.problem).__name__))
-
-
-def _aim(objective: Any) -> str:
-    if isinstance(objective, Discounted):
-        return f"discount {objective.discount:.15g}"
-    return f"penalty {objective.penalty:g}" if objective.penalty else "average reward"
 
 
 def label(coords: dict[str, Any]) -> str:
@@ -52,29 +45,31 @@ def label(coords: dict[str, Any]) -> str:
 
 
 def number(value: Any) -> str:
+    """Write a label of the grid briefly."""
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def about_policies(findings: Findings) -> Iterator[str]:
+    """Say how many seeds found the optimum, and how far the others fell short."""
     quantities = findings.quantities
     if "share optimal" in quantities:
         optimal, near = (
             _share(quantities[f"share {n}optimal"], findings.settings.level) for n in ("", "near-")
         )
         if quantities["share optimal"].learned.estimate[-1, 0] or near == optimal:
-            yield f"Optimal in {optimal}."
+            yield f"The learned policy is optimal in {optimal}."
         if near != optimal:
-            yield f"Within the tolerance of the optimum in {near}."
+            yield f"The policy scores within the tolerance of the optimum in {near}."
     regret = quantities.get("regret")
     if regret and regret.learned.estimate[-1, 0] > 0:
         yield (
-            f"Regret: mean {regret.learned.estimate[-1, 0]:.3g}, median "
-            f"{regret.quantiles[2, -1, 0]:.3g}, largest {np.nanmax(regret.by_seed[-1]):.3g}."
+            f"Regret, the shortfall from the optimum: mean {regret.learned.estimate[-1, 0]:.3g}, "
+            f"median {regret.quantiles[2, -1, 0]:.3g}, largest {np.nanmax(regret.by_seed[-1]):.3g}."
         )
     if findings.path and np.isfinite(findings.path.gap):
         yield (
-            f"The seeds' mean path strays from the mean ODE's by at most "
-            f"{percent(findings.path.gap)} of that path's largest norm."
+            f"The mean over seeds stays within {percent(findings.path.gap)} of the path that "
+            "theory predicts, relative to that path's largest norm."
         )
 
 
@@ -93,10 +88,11 @@ def remarks(points: list[Findings]) -> Iterator[str]:
             named = ", ".join(map(str, seeds[:_SEEDS])) + ", ..." * (len(seeds) > _SEEDS)
             yield (
                 f"{len(seeds):,} of {point.case.final.sizes['seed']:,} seeds overflowed{place}: "
-                f"{named}. They count as not optimal, and the other statistics leave them out."
+                f"{named}. Their estimates or scores are not finite. They count as not optimal, "
+                "and are left out of the other statistics."
             )
     if any(_is_unanimous(q) for point in points for q in point.quantities.values()):
-        yield "An interval is blank if all runs agree, which does not rule out a rare exception."
+        yield "A blank interval means that all seeds agree; a rare exception is still possible."
     for note, count in Counter(note for point in points for note in point.notes).items():
         yield note + f" (At {count} of {len(points)} points.)" * (count < len(points))
 
@@ -107,18 +103,17 @@ def _is_unanimous(quantity: Quantity) -> bool:
 
 
 def about_verdict(points: list[Findings], verdict: str) -> str:
-    settings = points[0].settings
-    start = f"Verdict at a tolerance of {percent(settings.tolerance)}: {verdict}."
+    """Give the verdict, and name the quantities that decide it."""
+    start = f"Verdict at a tolerance of {percent(points[0].settings.tolerance)}: {verdict}."
     if all(point.verdict is None for point in points):
-        return f"{start} Nothing here has an exact answer that the learner should reach."
+        return f"{start} There is no exact answer here to test the learner against."
     if verdict == "pass":
-        return f"{start} Every bias that is judged lies within its tolerance."
+        return f"{start} Every tested quantity has a bias within its tolerance."
     at_fault = [point for point in points if point.verdict == verdict]
-    names = dict.fromkeys(
-        name for point in at_fault for name, q in point.quantities.items() if q.verdict == verdict
-    )
+    found = (q for point in at_fault for q in point.quantities.values() if q.verdict == verdict)
+    names = ", ".join(dict.fromkeys(quantity.label for quantity in found))
     where = f" at {len(at_fault)} of {len(points)} points" * (len(points) > 1)
     if verdict == "undecided":
-        return f"{start} Neither a pass nor a failure is certain{where}, for: {', '.join(names)}."
-    overflow = " Seeds overflowed." * any(point.overflowed for point in points)
-    return start + overflow + f" Beyond the tolerance{where}: {', '.join(names)}." * bool(names)
+        return f"{start} Neither shown to pass nor to fail{where}: {names}."
+    overflow = " Some seeds overflowed." * any(point.overflowed for point in points)
+    return start + overflow + f" Beyond the tolerance{where}: {names}." * bool(names)

@@ -5,8 +5,14 @@ from typing import Any
 import pandas as pd
 
 from jaxrl_vp.analysis.statistics.findings import Findings
-from jaxrl_vp.analysis.statistics.names import OF_POLICIES, PATHS, SECOND_READINGS, SHARES
-from jaxrl_vp.analysis.statistics.quantities import Quantity
+from jaxrl_vp.analysis.statistics.names import (
+    OF_POLICIES,
+    PATHS,
+    SECOND_READINGS,
+    SHARES,
+    shown_name,
+)
+from jaxrl_vp.analysis.statistics.quantities import Quantity, worst_entries
 from jaxrl_vp.support.documents import Table, percent
 
 _ENTRIES = 8  # of one quantity, in a table
@@ -41,7 +47,8 @@ def _formats(points: list[Findings], **more: str) -> dict[str, Any]:
 
 
 def choice_table(frame: pd.DataFrame) -> Table:
-    caption = "The policy. Share: the probability of the learned action, averaged over seeds."
+    """A row for each state, or for the most visited."""
+    caption = "The action that seeds learned most often, and the share of seeds that take it."
     if len(frame) > _STATES and "optimal time share" in frame:
         frame = frame.sort_values("optimal time share", ascending=False, kind="stable")
         caption += " The most visited states come first."
@@ -57,26 +64,27 @@ def quantity_table(points: list[Findings], name: str) -> Table:
         shown = [q for q in shown if q.has_exact or q.is_number or not has_exact]
         shown = [q for q in shown if q.has_exact or len(q.entries) <= _ENTRIES]
         is_cut |= any(len(q.entries) > _ENTRIES for q in shown)
-        cells = [_row(q, k) for q in shown for k in q.worst_entries(_ENTRIES)]
+        cells = [_row(q, k) for q in shown for k in worst_entries(q, _ENTRIES)]
         rows.append((point.coords if len(points) > 1 else {}, pd.DataFrame(cells)))
-    caption = (
-        f"Means over seeds, with {percent(points[0].settings.level)} margins. "
-        + ('"Policy" rows score the learned policies' if points[0].answer else "")
-        + ('; "own" rows are the learner\'s estimates' * _has_own(points[0]))
-        + ("." if points[0].answer else "")
-        + f" An array shows its {_ENTRIES} entries that are furthest off." * is_cut
+    caption = _about_means(points)
+    if points[0].answer:
+        caption += ' "Policy" rows are what the learned policies earn.'
+    if points[0].answer and any(name.startswith("own ") for name in points[0].quantities):
+        caption += ' "Estimated" rows are the learner\'s own estimates.'
+    caption += (
+        f" Of a large array, the {_ENTRIES} entries with the largest bias are shown." * is_cut
     )
     return Table(name, stacked(rows).dropna(axis=1, how="all"), caption, _formats(points))
 
 
-def _has_own(point: Findings) -> bool:
-    return point.answer is not None and any(name.startswith("own ") for name in point.quantities)
+def _about_means(points: list[Findings]) -> str:
+    return f"Means over seeds; +/- is half of the {percent(points[0].settings.level)} interval."
 
 
 def _row(quantity: Quantity, k: int) -> dict[str, Any]:
     interval = quantity.bias if quantity.has_exact else quantity.learned
     return {
-        "quantity": quantity.name + quantity.entries[k],
+        "quantity": quantity.label + quantity.entries[k],
         "exact": quantity.exact[-1, k],
         "learned": quantity.learned.estimate[-1, k],
         "bias": quantity.bias.estimate[-1, k],
@@ -88,17 +96,18 @@ def _row(quantity: Quantity, k: int) -> dict[str, Any]:
 
 
 def rate_table(points: list[Findings]) -> Table:
+    """A row for each tested quantity whose error has a fitted rate."""
     rows = []
     for point in points:
         fits = [
-            (name, *quantity.rate[:3], quantity.rate.first_step)
-            for name, quantity in point.quantities.items()
+            (quantity.label, *quantity.rate[:3], quantity.rate.first_step)
+            for quantity in point.quantities.values()
             if quantity.rate and quantity.verdict
         ]
         columns = ["error of", "rate", "rate low", "rate high", "from step"]
         if fits:
             rows.append((point.coords, pd.DataFrame(fits, columns=columns)))
-    caption = "The root mean squared error changes as the number of steps to the power of the rate."
+    caption = "Convergence: the root mean squared error is proportional to steps ** rate."
     return Table("rates", stacked(rows), caption, _formats(points))
 
 
@@ -124,9 +133,9 @@ def grid_table(points: list[Findings]) -> Table:
                 row[name] = quantities[f"share {name}"].learned.estimate[-1, 0]
         for name in quantities.keys() & (shared or estimates)[:1]:
             if quantities[name].has_exact:
-                row[f"{name} rmse"] = quantities[name].error[-1]
+                row[f"{shown_name(name)} rmse"] = quantities[name].error[-1]
             elif quantities[name].is_number:
-                row[f"mean {name}"] = quantities[name].learned.estimate[-1, 0]
+                row[f"mean {shown_name(name)}"] = quantities[name].learned.estimate[-1, 0]
         row["ODE gap"] = point.path and point.path.gap
         row["overflowed"] = len(point.overflowed) or None
         rows.append((point.coords, pd.DataFrame([row]).astype(float).assign(verdict=point.verdict)))
@@ -134,7 +143,7 @@ def grid_table(points: list[Findings]) -> Table:
     frame = frame[[*frame.columns.drop("verdict"), "verdict"]].dropna(axis=1, how="all")
     if {"optimal", "near-optimal"} <= set(frame) and frame["optimal"].equals(frame["near-optimal"]):
         frame = frame.drop(columns="near-optimal")
-    caption = f"Means over seeds, with {percent(points[0].settings.level)} margins."
+    caption = _about_means(points) + ' "Optimal" is a share of the seeds.' * ("optimal" in frame)
     aims = {point.coords.get("learner"): point.case.objective for point in points}
     if len(set(aims.values())) > 1:
         caption += " Each learner is scored by its own objective."
@@ -147,7 +156,7 @@ def interval_table(points: list[Findings], name: str, column: str, caption: str)
     rows = []
     for point in points:
         cells = [
-            (quantity.name, *quantity.learned.at((-1, 0)))
+            (quantity.label, *quantity.learned.at((-1, 0)))
             for quantity in point.quantities.values()
             if quantity.name != "regret"
         ]

@@ -8,7 +8,12 @@ import numpy as np
 from jaxrl_vp.analysis.assessing import assess
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.names import OF_POLICIES, SHARES
-from jaxrl_vp.analysis.statistics.quantities import Quantity, summarise_paired_share
+from jaxrl_vp.analysis.statistics.quantities import (
+    Quantity,
+    clipped,
+    summarise_paired_share,
+    unjudged,
+)
 from jaxrl_vp.analysis.statistics.series import Series
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.results.descriptions import describe
@@ -34,9 +39,11 @@ def across_models(points: list[Findings], paired: bool = False) -> list[Findings
             found = [each[name] for each in by_model if name in each]
             steps = max((series.steps for series in found), key=len)
             values = np.concatenate([series.at(steps) for series in found], axis=-1)
-            quantity = findings.hold(name, Series(steps, values), 0.0 if paired else np.nan)
+            quantity = findings.compare(
+                unjudged(name, 0.0 if paired else np.nan), Series(steps, values)
+            )
             most = 1 if name in SHARES else np.inf
-            findings.add(quantity.clipped(-most if paired else 0, most))
+            findings.quantities[name] = clipped(quantity, -most if paired else 0, most)
         pooled.append(findings)
     return pooled
 
@@ -47,8 +54,8 @@ def _relative(point: Findings, paired: bool) -> dict[str, Series]:
         mean = quantity.learned.estimate[:, :1]
         if name in SHARES:
             curves[name] = Series.of_numbers(quantity.steps, mean)
-        elif name == "regret" and np.isfinite(point.stakes):
-            curves["relative regret"] = Series.of_numbers(quantity.steps, mean / point.stakes)
+        elif name == "regret" and np.isfinite(point.regret_scale):
+            curves["relative regret"] = Series.of_numbers(quantity.steps, mean / point.regret_scale)
         elif quantity.verdict and name != point.answer and not paired:
             scale = np.nanmedian(quantity.tolerance) / point.settings.tolerance
             error = quantity.error[:, None] / scale
@@ -81,18 +88,18 @@ def _is_alike(point: Findings, base: Findings) -> bool:
 def _difference(point: Findings, base: Findings) -> Findings:
     coords = point.coords | {k: v for k, v in base.coords.items() if k not in point.coords}
     findings = Findings(
-        point.case, point.settings, coords, answer=point.answer, stakes=point.stakes
+        point.case, point.settings, coords, answer=point.answer, regret_scale=point.regret_scale
     )
     is_same_aim = point.case.objective == base.case.objective
     if not is_same_aim:
         case = replace(base.case, objective=point.case.objective)
         base = assess(case, base.settings._replace(paths=False), {})
-        findings.notes.append(
-            "The baseline's policies are scored by the other learner's objective."
+        findings.note(
+            "In the differences, both policies are scored by the objective of the learner."
         )
     if (steps := point.case.final.attrs["steps"]) != base.case.final.attrs["steps"]:
-        findings.notes.append(
-            f"The runs are compared as they ended, after {steps:,} steps and the baseline's "
+        findings.note(
+            f"The runs are compared as they ended: after {steps:,} steps, and the baseline's "
             f"{base.case.final.attrs['steps']:,}."
         )
 
@@ -102,10 +109,10 @@ def _difference(point: Findings, base: Findings) -> Findings:
             continue
         if name in SHARES:
             differences = _subtract(ours, theirs, *seeds)
-            findings.add(summarise_paired_share(name, differences, findings.settings))
+            findings.quantities[name] = summarise_paired_share(name, differences, findings.settings)
         elif name in OF_POLICIES or (is_same_aim and ours.verdict and theirs.verdict):
             label = name if ours.is_number else f"error of {name}"
-            findings.hold(label, _subtract(ours, theirs, *seeds), 0.0)
+            findings.compare(unjudged(label, 0.0), _subtract(ours, theirs, *seeds))
     return findings
 
 

@@ -17,6 +17,8 @@ _BEST_FIRST: tuple[Verdict, ...] = "pass", "undecided", "fail"
 
 
 class Interval(NamedTuple):
+    """An estimate with the ends of its confidence interval, as numbers or arrays."""
+
     estimate: Any
     low: Any
     high: Any

@@ -8,9 +8,11 @@ import pandas as pd
 
 from jaxrl_vp.analysis.statistics import intervals
 from jaxrl_vp.analysis.statistics.intervals import Interval, Verdict
+from jaxrl_vp.analysis.statistics.names import shown_name
 from jaxrl_vp.analysis.statistics.rates import Rate, fit_rate
 from jaxrl_vp.analysis.statistics.series import Series
-from jaxrl_vp.support.student import average
+from jaxrl_vp.support.student import average, count_runs
+from jaxrl_vp.targets import Target
 
 QUANTILES = 0.05, 0.25, 0.5, 0.75, 0.95
 ROUNDING = 1e-12  # of an exact answer
@@ -25,7 +27,8 @@ class Settings(NamedTuple):
     curve_seeds: int | None = None
     horizon: int = 1000
     paths: bool = True
-    is_penalized: bool = False  # if no point is, a score is just called a mean
+    backend: Any = "tuned"
+    is_risk_averse: bool = False  # if no point is, a score is just called a mean
 
 
 class Scale(NamedTuple):
@@ -37,19 +40,28 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantity:
-    """Arrays are shaped (step, entry), and are NaN where there is no exact answer.
+    """The statistics of one estimate or score across seeds, at each recorded step.
+
+    Arrays are shaped (step, entry) unless stated, and are NaN where there is no exact value. An
+    interval has the arrays `estimate`, `low`, `high` and `margin`.
 
     Attributes:
+        name: Its key in the comparison.
+        steps: The recorded steps. The last is the end of the run.
+        entries: A label for each number in it. A single number has one empty label.
         runs: The number of seeds, or of models, that have a value.
         learned: Their mean, with its interval, whose ends are NaN if all seeds agree.
-        exact: What it is held against. Where that differs between seeds, its mean.
-        bias: The mean error. The intervals of all entries at one step hold together.
-        quantiles: (5, step, entry), at 5, 25, 50, 75 and 95%.
-        tolerance: (entry,), the largest bias that passes; NaN at an entry that is not judged.
-        verdicts: (entry,), at the last step; None at an entry that is not judged.
+        exact: The exact value or, where that differs between seeds, its mean.
+        bias: The mean error, with intervals that hold simultaneously for all entries at one step.
+        rmse: The root mean squared error over seeds.
+        quantiles: (5, step, entry), at 5, 25, 50, 75 and 95% of the seeds.
+        tolerance: (entry,), the largest bias that passes; NaN at an entry that gets no verdict.
+        verdicts: (entry,), at the last step: "pass", "undecided", "fail" or None.
         by_seed: (step, seed). Each seed's value or, if there are several entries, its root mean
             squared error.
         error: (step,), the root mean squared error over seeds and entries.
+        rate: The power of the steps at which `error` falls, as `slope`, `low` and `high`; None if
+            it cannot be fitted.
     """
 
     name: str
@@ -68,12 +80,18 @@ class Quantity:
     rate: Rate | None
 
     @property
+    def label(self) -> str:
+        """The name as tables and plots show it."""
+        return shown_name(self.name)
+
+    @property
     def verdict(self) -> Verdict | None:
+        """The worst verdict of any entry, or None if none has one."""
         return intervals.worst(self.verdicts)
 
     @property
     def decisive_bias(self) -> Interval:
-        """The bias as verdicts take it: where many seeds all agree, with no doubt round it."""
+        """The bias as verdicts take it: where many seeds all agree, an interval of no width."""
         return _decisive(self.bias, self.runs)
 
     @property
@@ -85,25 +103,23 @@ class Quantity:
 
     @property
     def has_exact(self) -> bool:
+        """Whether any entry has an exact value."""
         return bool(np.isfinite(self.exact).any())
 
     @property
     def is_number(self) -> bool:
+        """Whether it is one number rather than an array."""
         return self.entries == ("",)
 
-    def clipped(self, least: float, most: float) -> "Quantity":
-        """Keep the intervals to the values that are possible."""
-        bias = self.bias.clipped(least - self.exact, most - self.exact)
-        return replace(self, learned=self.learned.clipped(least, most), bias=bias)
-
-    def worst_entries(self, count: int) -> np.ndarray:
-        """Choose the entries to show, if not all fit: judged ones first, by bias over tolerance."""
-        bias = np.nan_to_num(abs(self.bias.estimate[-1]))
-        bias /= np.where(self.tolerance > 0, self.tolerance, 1)
-        return np.sort(np.lexsort((-bias, np.isnan(self.tolerance)))[:count])
-
     def to_frame(self, last_only: bool = False) -> pd.DataFrame:
-        """A row for each step and entry."""
+        """Lay out all the statistics.
+
+        Args:
+            last_only: Keep only the end of the run.
+
+        Returns:
+            A row for each step and entry.
+        """
         rows = slice(-1 if last_only else 0, None)
         verdicts = np.full(self.runs.shape, None)
         verdicts[-1] = self.verdicts
@@ -129,17 +145,32 @@ class Quantity:
         return f"<Quantity {self.name!r}: {len(self.steps)} steps, {len(self.entries)} entries>"
 
 
-@np.errstate(all="ignore")
-def summarise(
-    name: str, series: Series, settings: Settings, exact: Any = np.nan, scale: Any = np.nan
-) -> Quantity:
-    """Hold `series` against `exact`, which broadcasts to (step, entry, seed).
+def clipped(quantity: Quantity, least: float, most: float) -> Quantity:
+    """Keep the intervals to the values that are possible."""
+    bias = quantity.bias.clipped(least - quantity.exact, most - quantity.exact)
+    return replace(quantity, learned=quantity.learned.clipped(least, most), bias=bias)
 
-    An entry passes if its bias is within the tolerance times its `scale`, which is a `Scale` or
-    stands for both parts of one. NaN leaves it unjudged.
+
+def worst_entries(quantity: Quantity, count: int) -> np.ndarray:
+    """Choose the entries to show, if not all fit: judged ones first, by bias over tolerance."""
+    bias = np.nan_to_num(abs(quantity.bias.estimate[-1]))
+    bias /= np.where(quantity.tolerance > 0, quantity.tolerance, 1)
+    return np.sort(np.lexsort((-bias, np.isnan(quantity.tolerance)))[:count])
+
+
+def unjudged(name: str, exact: Any = np.nan) -> Target:
+    """A target that is shown, and gets no verdict."""
+    return Target(name, exact, np.nan)
+
+
+@np.errstate(all="ignore")
+def summarise(target: Target, series: Series, settings: Settings) -> Quantity:
+    """Compare a series with a target, whose exact value broadcasts to (step, entry, seed).
+
+    Its scale is a `Scale`, or stands for both parts of one.
     """
     values, level, together = series.values, settings.level, len(series.entries)
-    runs = np.count_nonzero(values == values, axis=-1)
+    exact, scale, runs = target.exact, target.scale, count_runs(values)
     errors = values - exact
     errors[abs(errors) <= ROUNDING * np.abs(exact)] = 0
     learned = intervals.mean_interval(values, level, together)
@@ -161,7 +192,7 @@ def summarise(
     is_judged = ~np.isnan(tolerance)
     by_seed = squared.mean(axis=1, where=(is_judged | ~is_judged.any())[:, None])
     return Quantity(
-        name,
+        target.name,
         series.steps,
         series.entries,
         runs,
@@ -185,7 +216,7 @@ def _decisive(bias: Interval, runs: np.ndarray) -> Interval:
 
 def summarise_share(name: str, series: Series, settings: Settings) -> Quantity:
     """Summarise values of 0 and 1, with Wilson's interval."""
-    quantity = summarise(name, series, settings)
+    quantity = summarise(unjudged(name), series, settings)
     successes = np.count_nonzero(series.values == 1, axis=-1)
     learned = intervals.wilson_interval(successes, quantity.runs, settings.level)
     return replace(quantity, learned=learned)
@@ -194,4 +225,5 @@ def summarise_share(name: str, series: Series, settings: Settings) -> Quantity:
 def summarise_paired_share(name: str, differences: Series, settings: Settings) -> Quantity:
     """Summarise the differences of two shares, seed by seed."""
     interval = intervals.paired_share_interval(differences.values, settings.level)
-    return replace(summarise(name, differences, settings, 0.0), learned=interval, bias=interval)
+    quantity = summarise(unjudged(name, 0.0), differences, settings)
+    return replace(quantity, learned=interval, bias=interval)

@@ -10,6 +10,8 @@ from jaxrl_vp.results import Case
 
 @dataclass(frozen=True, eq=False)
 class Series:
+    """Every seed's values of one estimate, at each recorded step."""
+
     steps: np.ndarray  # the last is the end of the run
     values: np.ndarray  # (step, entry, seed); NaN where a seed has no value
     entries: tuple[str, ...] = ("",)  # labels

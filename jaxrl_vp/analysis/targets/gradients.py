@@ -1,30 +1,35 @@
 """Policy-gradient runs against the exact gradient, on a finite model or on the regulator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxrl_vp.analysis.statistics.findings import Findings
-from jaxrl_vp.analysis.statistics.quantities import Scale
+from jaxrl_vp.analysis.statistics.quantities import Scale, unjudged
 from jaxrl_vp.analysis.statistics.series import Series, leaves, read
 from jaxrl_vp.analysis.targets.optimum import amounts
 from jaxrl_vp.analysis.targets.parameters import Parameters
 from jaxrl_vp.analysis.targets.policy_scores import (
     Scores,
+    add_shares,
     chain_work,
+    compare_scores,
+    count_overflowed,
     evaluate_each,
-    hold_scores,
-    hold_shares,
 )
+from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact import regulator
 from jaxrl_vp.exact.gradients.differentiation import gradient as exact_gradient
 from jaxrl_vp.exact.gradients.parameterised import Parameterised, evaluate_params
+from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.results.wrappers import setting
+from jaxrl_vp.targets import Target
 
 Gradient = Callable[..., Any]  # of a batch of params and, by keyword, a trace decay
 
-_FLAT = 0.01  # of the stakes: the scale of a gradient that is smaller still
+_FLAT = 0.01  # of the regret's scale: the scale of a gradient that is smaller still
 _REGULATOR_WORK = 10_000
 
 
@@ -38,21 +43,32 @@ def evaluation_work(params: Parameters) -> float:
 
 
 def score_params(findings: Findings, params: Parameters) -> Scores:
-    case = findings.case
-    evaluate: Any = evaluate_params if case.model else regulator.evaluate
-    penalty = case.objective.penalty
+    """Score each seed's parameters exactly."""
+    case, objective = findings.case, findings.scoring
 
     def of_rows(rows: np.ndarray) -> dict[str, Any]:
-        return amounts(evaluate(case.problem, params.policy, params.tree(rows), penalty))
+        given: Any = case.problem, params.policy, params.tree(rows)
+        if case.model:
+            return amounts(evaluate_params(*given, risk=objective))
+        rates = regulator.evaluate(*given)
+        try:
+            return amounts(
+                rates if objective.is_risk_neutral else replace(rates, objective=objective)
+            )
+        except AttributeError:
+            raise InputError(
+                f"they give a mean and a variance, not {objective.describe()}"
+            ) from None
 
     return evaluate_each(findings, params.series, of_rows, evaluation_work(params))
 
 
-def hold_gradients(findings: Findings, params: Parameters) -> None:
-    """Hold an estimate of the gradient against both exact ones, or else add the true one's norm."""
-    case, penalty = findings.case, findings.case.objective.penalty
-    if case.model is None and penalty:
-        return
+def compare_gradients(findings: Findings, params: Parameters) -> None:
+    """Compare an estimate of the gradient with both exact ones, or else add the true one's norm."""
+    case = findings.case
+    penalty: Any = (
+        case.objective.penalty if type(case.objective) is MeanVariance else case.objective
+    )
 
     def gradient(rows: np.ndarray, trace_decay: float | None = None) -> np.ndarray:
         policy: Any = params.policy
@@ -62,17 +78,17 @@ def hold_gradients(findings: Findings, params: Parameters) -> None:
         return params.rows(exact_gradient(*given, penalty, trace_decay))
 
     if leaves(case.final, "gradient"):
-        _hold_estimate(findings, read(case, "gradient"), params.series, gradient)
+        _compare_estimate(findings, read(case, "gradient"), params.series, gradient)
         return
 
     def norm(rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"norm": np.linalg.norm(gradient(rows), axis=-1)}
 
     norms = evaluate_each(findings, params.series, norm, evaluation_work(params))["norm"]
-    findings.hold("gradient norm", norms)
+    findings.compare(unjudged("gradient norm"), norms)
 
 
-def _hold_estimate(findings: Findings, own: Series, params: Series, gradient: Gradient) -> None:
+def _compare_estimate(findings: Findings, own: Series, params: Series, gradient: Gradient) -> None:
     last = params.values[-1].T
     sound = ~np.isnan(last).any(axis=1)
     if len(own.entries) != last.shape[1] or not sound.any():
@@ -86,43 +102,45 @@ def _hold_estimate(findings: Findings, own: Series, params: Series, gradient: Gr
 
     trace_decay = setting(findings.case.learner, "trace_decay")
     aim = by_seed(trace_decay)
-    scale = np.fmax(abs(aim[:, sound]).max(), _FLAT * findings.stakes)
-    findings.hold("gradient", own, aim, scale)
+    scale = np.fmax(abs(aim[:, sound]).max(), _FLAT * findings.regret_scale)
+    findings.compare(Target("gradient", aim, scale), own)
     if trace_decay is not None:
-        findings.hold("true gradient", own, by_seed(None))
-        findings.notes.append(
-            'The estimate is judged in "gradient", against the beta-gradient that its trace aims '
-            'at. "True gradient" holds the same estimate against the gradient itself.'
+        findings.compare(unjudged("true gradient", by_seed(None)), own)
+        findings.note(
+            'A decaying trace estimates the discounted (beta) gradient, which the "gradient" rows '
+            'test. The "true gradient" rows compare the same estimate with the true gradient.'
         )
 
 
 def assess_regulator(findings: Findings, params: Parameters, is_judged: bool) -> None:
-    """Hold each seed's exact cost and its gain against Riccati's, which knows no penalty."""
+    """Compare each seed's exact cost and its gain with Riccati's, which are risk-neutral."""
     case, policy = findings.case, params.policy
     scores = score_params(findings, params)
-    findings.count_overflowed(scores["score"])
-    if case.objective.penalty:
-        hold_scores(findings, scores, {"score": np.nan}, Scale(np.nan, np.nan))
+    count_overflowed(findings, scores["score"])
+    if not case.objective.is_risk_neutral:
+        compare_scores(findings, scores)
         return
 
     riccati, learns_spread = regulator.solve(case.problem), getattr(policy, "learn_spread", 0)
     if learns_spread:
         findings.is_bound, best, idle = True, {"score": riccati.mean}, -np.inf
-        findings.notes.append("The exact cost is a bound: that of controls with no noise.")
+        findings.note("The optimum is only a bound: it is the cost of controls with no noise.")
     else:
         best = amounts(regulator.evaluate(case.problem, policy, riccati.params))  # type: ignore[arg-type]
         idle = regulator.evaluate(case.problem, policy, 0 * riccati.params).score  # type: ignore[arg-type]
-        findings.notes.append("The exact cost is that of Riccati's gain with the policy's noise.")
-    stakes = min(best["score"] - idle, abs(best["score"])) or abs(best["score"])
-    hold_scores(
-        findings, scores, best, Scale(stakes, stakes), judged=is_judged and not learns_spread
-    )
-    if not is_judged:
-        return
-    hold_shares(findings, scores["score"], best["score"], stakes)
+        findings.note("The optimum is the cost of the Riccati gain, with the policy's noise added.")
+    scale = min(best["score"] - idle, abs(best["score"])) or abs(best["score"])
+    compare_scores(findings, scores, best, Scale(scale, scale), is_judged and not learns_spread)
+    if is_judged:
+        add_shares(findings, scores["score"], best["score"], scale)
+        _compare_gain(findings, params, riccati.gain)
+    compare_gradients(findings, params)
+
+
+def _compare_gain(findings: Findings, params: Parameters, exact: np.ndarray) -> None:
     of_gain = params.series.take(np.array(["log_spread" not in e for e in params.series.entries]))
-    states, controls = riccati.params.shape
+    controls, states = exact.shape
     gain = -of_gain.values.reshape(-1, states, controls, of_gain.values.shape[-1]).swapaxes(1, 2)
     entries = tuple(f"({u}, {x})" for u, x in np.ndindex(controls, states))
     series = Series(of_gain.steps, gain.reshape(of_gain.values.shape), entries)
-    findings.hold("gain", series, riccati.gain.reshape(-1, 1), abs(riccati.gain).max() or 1.0)
+    findings.compare(Target("gain", exact.reshape(-1, 1), abs(exact).max() or 1.0), series)

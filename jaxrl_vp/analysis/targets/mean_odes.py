@@ -1,40 +1,43 @@
-"""The printed algorithms against the differential equations that their means follow."""
+"""Plain gradient ascent beside the differential equation that its mean follows."""
 
 from typing import Any
 
 import numpy as np
 
 from jaxrl_vp.analysis.statistics.findings import Findings, MeanPath
-from jaxrl_vp.analysis.statistics.series import Series, read
+from jaxrl_vp.analysis.statistics.quantities import unjudged
+from jaxrl_vp.analysis.statistics.series import Series
 from jaxrl_vp.analysis.targets.gradients import evaluation_work
 from jaxrl_vp.analysis.targets.parameters import Parameters
 from jaxrl_vp.exact.limits.ode import parameter_path, summed_step_sizes
-from jaxrl_vp.exact.limits.q_ode import q_path
 from jaxrl_vp.exact.limits.rest_points import MOST_PARAMETERS, equilibria
-from jaxrl_vp.learners import published
 from jaxrl_vp.model import Model
-from jaxrl_vp.policies.exploration import StatelessExploration
 from jaxrl_vp.policies.parameters import conform
+from jaxrl_vp.results import Case, is_whole
+from jaxrl_vp.results.wrappers import layers
+from jaxrl_vp.targets import Target
 
 _OWN_STARTS = 32  # seeds that are followed, if each starts somewhere else
 _EQUILIBRIUM_WORK = 1e7
 _FEWEST_END_POINTS = 32
 
 
-def hold_q_path(findings: Findings, model: Model, learner: Any) -> None:
-    if not isinstance(learner.exploration, StatelessExploration):
-        return
-    q = read(findings.case, "q").take(model.allowed.ravel())
-    is_discounted = isinstance(learner, published.A1)
-    aim = {"discount": learner.discount} if is_discounted else {"reference": learner.reference}
-    path = q_path(
-        model, q.steps, learner.fast, learner.slow, exploration=learner.exploration, **aim
-    )
-    quantity = findings.hold_amount("path of", "q", q, path.q[:, model.allowed, None])
-    findings.path = MeanPath(quantity, "steps", q.steps)
+def ode_follower(case: Case) -> Any:
+    """The learner, or the one that it wraps, that says that it follows `exact.parameter_path`."""
+    found = (each for each in layers(case.learner) if getattr(each, "follows_gradient_ode", False))
+    return next(found, None)
 
 
-def hold_parameter_path(findings: Findings, model: Model, learner: Any, params: Parameters) -> None:
+def compare_with_ode(findings: Findings, model: Model, params: Parameters) -> None:
+    """Add the path of the parameters and, under weight decay, their end point."""
+    learner = ode_follower(findings.case)
+    if learner and learner.weight_decay:
+        _compare_end_points(findings, model, learner, params)
+    if learner and findings.settings.paths and findings.case.trace and is_whole(learner):
+        _compare_path(findings, model, learner, params)
+
+
+def _compare_path(findings: Findings, model: Model, learner: Any, params: Parameters) -> None:
     series = params.series
     if series.steps[0] == 0:
         starts = series.values[0].T
@@ -52,12 +55,12 @@ def hold_parameter_path(findings: Findings, model: Model, learner: Any, params: 
     solution = params.rows(
         parameter_path(model, params.policy, params.tree(starts), times, *decays)
     )
-    quantity = findings.hold("path of params", series, solution.transpose(1, 2, 0))
+    quantity = findings.compare(unjudged("path of params", solution.transpose(1, 2, 0)), series)
     findings.path = MeanPath(quantity, "summed step sizes", times)
 
 
-def hold_end_points(findings: Findings, model: Model, learner: Any, params: Parameters) -> None:
-    """Hold each seed's last parameters against the equilibrium to which the ODE takes them."""
+def _compare_end_points(findings: Findings, model: Model, learner: Any, params: Parameters) -> None:
+    """Compare each seed's last parameters with the equilibrium to which the ODE takes them."""
     series = params.series
     if (size := len(series.entries)) > MOST_PARAMETERS:
         return
@@ -69,12 +72,12 @@ def hold_end_points(findings: Findings, model: Model, learner: Any, params: Para
     decays = learner.trace_decay, learner.weight_decay
     found = equilibria(model, params.policy, params.tree(ends), *decays)
     settled = found.index >= 0
-    findings.notes.append(
-        f"From the last parameters of {settled.sum():,} of the first {len(ends):,} seeds, the ODE "
-        f"comes to rest. Equilibria found: {len(found.stable)}, of which stable: "
-        f"{found.stable.sum()}."
+    findings.note(
+        f"Started at a seed's last parameters, the ODE reaches an equilibrium for "
+        f"{settled.sum():,} of the first {len(ends):,} seeds. Distinct equilibria: "
+        f"{len(found.stable)}, of which stable: {found.stable.sum()}."
     )
     if settled.any():
         rests = params.rows(found.params)[found.index[settled]].T
         last = Series(series.steps[-1:], ends[settled].T[None], series.entries)
-        findings.hold("end point", last, rests, max(abs(rests).max(), 1.0))
+        findings.compare(Target("end point", rests, max(abs(rests).max(), 1.0)), last)

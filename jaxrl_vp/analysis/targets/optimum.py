@@ -15,20 +15,22 @@ from jaxrl_vp.exact.chains.graphs import end_components
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.sparse import reachable
-from jaxrl_vp.objectives import Discounted, Objective
+from jaxrl_vp.objectives import Objective
 
 TIE = 1e-7  # of a scale: a float32 probability has about this much rounding in it
 _FEW_VISITS = 1000  # of a pair: a mean of so many is still uncertain by 3% of their spread
 
 
 @dataclass(frozen=True, eq=False)
-class Optimum:
+class KnownOptimum:
+    """A model and an objective, with what is known of the best policy."""
+
     model: Model
     objective: Objective
 
     @property
     def discount(self) -> float | None:
-        return self.objective.discount if isinstance(self.objective, Discounted) else None
+        return self.objective.discount
 
     @cached_property
     def in_view(self) -> Model:
@@ -38,13 +40,13 @@ class Optimum:
     def solution(self) -> Any:
         """The optimum with the state in view, or None if `solve` refuses the model."""
         try:
-            return exact.solve(self.in_view, **vars(self.objective))
+            return exact.solve(self.in_view, risk=self.objective)
         except ModelError:
             return None
 
     @property
     def has_q(self) -> bool:
-        return self.solution is not None and not np.isnan(self.solution.q).all()
+        return (q := getattr(self.solution, "q", None)) is not None and not np.isnan(q).all()
 
     @property
     def policy(self) -> np.ndarray:
@@ -52,7 +54,8 @@ class Optimum:
         return 1.0 * (self.solution.policy[:, None] == np.arange(self.model.n_actions))
 
     @cached_property
-    def best(self) -> dict[str, float]:
+    def amounts(self) -> dict[str, float]:
+        """The score of the solution and, in the long run, its mean and variance."""
         if self.solution is None:
             return dict.fromkeys(self.uniform, np.nan)
         return amounts(self.solution)
@@ -63,7 +66,7 @@ class Optimum:
         return self.evaluate(self.model.uniform_policy)
 
     def evaluate(self, policies: np.ndarray) -> dict[str, Any]:
-        return amounts(exact.evaluate(self.model, policies, **vars(self.objective)))
+        return amounts(exact.evaluate(self.model, policies, risk=self.objective))
 
     def optimal_actions(self, tie: float) -> np.ndarray:
         """(S, A): the actions whose Q-value is within `tie` of their state's best."""
@@ -77,7 +80,11 @@ class Optimum:
         is_worse = self.model.allowed & ~self.optimal_actions(tie)
         second = np.where(is_worse, self.solution.q, -np.inf).argmax(axis=1)
         policy = np.where(is_worse.any(axis=1), second, self.solution.policy)
-        return amounts(exact.evaluate(self.in_view, policy, **vars(self.objective)))["score"]
+        return self.score(self.in_view, policy)
+
+    def score(self, model: Model, policy: np.ndarray) -> float:
+        """The score of one policy in a variant of the model."""
+        return amounts(exact.evaluate(model, policy, risk=self.objective))["score"]
 
     @cached_property
     def visited(self) -> np.ndarray:
@@ -133,7 +140,7 @@ class Optimum:
         return long_run_shares(self.in_view, self.in_view.uniform_policy)
 
 
-optimum_of = lru_cache(maxsize=4)(Optimum)  # neighbours in a grid often share theirs
+optimum_of = lru_cache(maxsize=4)(KnownOptimum)  # neighbours in a grid often share theirs
 
 
 def outcome_rates(model: Model, policy: np.ndarray, time_share: np.ndarray) -> np.ndarray:

@@ -19,6 +19,8 @@ from jaxrl_vp.simulation import final_params
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
+    """The estimate "params" of a case, with the policy that they belong to."""
+
     case: Case
     policy: policies.Policy
     spec: Spec

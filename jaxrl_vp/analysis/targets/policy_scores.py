@@ -1,4 +1,4 @@
-"""Each seed's policy, scored exactly and held against the optimum."""
+"""Each seed's policy, scored exactly and compared with the optimum."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,17 +7,25 @@ import numpy as np
 import pandas as pd
 
 from jaxrl_vp.analysis.statistics.findings import Findings
-from jaxrl_vp.analysis.statistics.quantities import ROUNDING, Quantity, Scale, summarise_share
+from jaxrl_vp.analysis.statistics.quantities import (
+    ROUNDING,
+    Quantity,
+    Scale,
+    clipped,
+    summarise_share,
+    unjudged,
+)
 from jaxrl_vp.analysis.statistics.series import Series, estimate_names, read
-from jaxrl_vp.analysis.targets.optimum import TIE, Optimum
+from jaxrl_vp.analysis.targets.optimum import TIE, KnownOptimum
 from jaxrl_vp.model import Model
-from jaxrl_vp.objectives import Discounted
 from jaxrl_vp.results import Case
+from jaxrl_vp.targets import Target
 
 Scores = dict[str, Series]  # "score" and, unless it is discounted, "mean" and "variance"
 
 _CURVE_WORK = 4e8  # multiplications: about a second
 _FEWEST_CURVE_SEEDS = 8
+_NO_SCALE = Scale(np.nan, np.nan)
 
 
 def read_policies(case: Case, model: Model) -> Series | None:
@@ -73,12 +81,11 @@ def evaluate_each(
     affordable = int(_CURVE_WORK / (steps * work))
     on_the_way = findings.settings.curve_seeds or max(affordable, _FEWEST_CURVE_SEEDS)
     wanted[:-1, on_the_way:] = False
-    note = (
-        f"Before the last step, exact values are those of the first {on_the_way:,} seeds. "
-        "`curve_seeds` asks for more."
-    )
     if steps > 1 and on_the_way < seeds:
-        findings.note(note)
+        findings.note(
+            f"To save time, only the first {on_the_way:,} seeds are scored before the last step. "
+            "`curve_seeds` sets that number."
+        )
 
     scores = {}
     for name, values in evaluate(series.values.transpose(0, 2, 1)[wanted]).items():
@@ -93,7 +100,8 @@ def chain_work(nodes: int) -> float:
     return min(nodes**3, 2e4 * nodes)
 
 
-def score_tables(findings: Findings, optimum: Optimum, policies: Series) -> Scores:
+def score_tables(findings: Findings, optimum: KnownOptimum, policies: Series) -> Scores:
+    """Score flattened tables of probabilities."""
     shape = optimum.model.allowed_by_observation.shape
 
     def evaluate(rows: np.ndarray) -> dict[str, Any]:
@@ -104,49 +112,58 @@ def score_tables(findings: Findings, optimum: Optimum, policies: Series) -> Scor
     return evaluate_each(findings, policies, evaluate, chain_work(len(optimum.model.sightings[0])))
 
 
-def hold_scores(
-    findings: Findings, scores: Scores, best: dict[str, float], scale: Scale, judged: bool = True
+def compare_scores(
+    findings: Findings,
+    scores: Scores,
+    best: dict[str, float] | None = None,
+    scale: Scale = _NO_SCALE,
+    judged: bool = True,
 ) -> Quantity:
-    """Add the policies' own amounts and their regret. Return the score's quantity."""
-    objective, score = findings.case.objective, scores["score"]
-    name = "score" if findings.settings.is_penalized else "mean"
-    if isinstance(objective, Discounted) and "mean" not in scores:
-        name = "value"
-    answer = findings.hold_amount("policy", name, score, best["score"], scale if judged else np.nan)
-    findings.answer, findings.stakes = answer.name, scale.passing
+    """Add the policies' amounts and their regret. Return the score's quantity."""
+    name, score, best = findings.score_name, scores["score"], best or {"score": np.nan}
+    name = "mean" if name == "value" and "mean" in scores else name  # simulated, so undiscounted
+    exact = best["score"]
+    answer = findings.compare(Target(name, exact, scale if judged else np.nan), score, "policy")
+    findings.answer, findings.regret_scale = answer.name, scale.passing
     for other in [each for each in scores if each not in ("score", name)]:
-        exact = np.nan if findings.is_bound else best.get(other, np.nan)
-        findings.hold_amount("policy", other, scores[other], exact)
+        value = np.nan if findings.is_bound else best.get(other, np.nan)
+        findings.compare(unjudged(other, value), scores[other], "policy")
     if not np.isnan(best["score"]):
         regrets = score.with_values(regret(score, best["score"], scale.passing))
-        findings.add(findings.hold("regret", regrets, 0.0).clipped(0, np.inf))
+        found = findings.compare(unjudged("regret", 0.0), regrets)
+        findings.quantities["regret"] = clipped(found, 0, np.inf)
     return answer
 
 
-def hold_shares(findings: Findings, score: Series, best: float, stakes: float) -> None:
+def count_overflowed(findings: Findings, score: Series) -> None:
+    """Count as overflowed the seeds whose last policy has no finite score."""
+    lost = findings.case.final["seed"].values[np.isnan(score.values[-1, 0])]
+    findings.overflowed = sorted({*findings.overflowed, *lost.tolist()})
+
+
+def add_shares(findings: Findings, score: Series, best: float, scale: float) -> None:
     """Add the shares of optimal and near-optimal seeds. One that overflowed is neither."""
-    regrets = regret(score, best, stakes)
-    is_lost = np.isin(findings.case.final["seed"].values, findings.overflowed)
-    regrets[-1, :, is_lost] = np.inf
-    for name, limit in ("optimal", 0), ("near-optimal", findings.settings.tolerance * stakes):
-        is_within = np.where(np.isnan(regrets), np.nan, regrets <= limit)
-        series = score.with_values(is_within)
-        findings.add(summarise_share(f"share {name}", series, findings.settings))
+    regrets, settings = regret(score, best, scale), findings.settings
+    regrets[-1, :, np.isin(findings.case.final["seed"].values, findings.overflowed)] = np.inf
+    for name, limit in ("share optimal", 0), ("share near-optimal", settings.tolerance * scale):
+        is_within = score.with_values(np.where(np.isnan(regrets), np.nan, regrets <= limit))
+        findings.quantities[name] = summarise_share(name, is_within, settings)
 
 
-def regret(score: Series, best: float, stakes: float) -> np.ndarray:
+def regret(score: Series, best: float, scale: float) -> np.ndarray:
+    """How far each score falls short of the best, or 0 if that is only rounding."""
     shortfall = best - score.values
-    return np.where(shortfall <= TIE * stakes + ROUNDING * abs(best), 0, shortfall)
+    return np.where(shortfall <= TIE * scale + ROUNDING * abs(best), 0, shortfall)
 
 
-def choices(optimum: Optimum, last: np.ndarray) -> pd.DataFrame:
+def choices(model: Model, last: np.ndarray, solution: Any = None) -> pd.DataFrame | None:
     """For each observation, the action with the most probability over all seeds."""
-    model, shares = optimum.model, last.mean(axis=0)
-    actions = np.array(model.labels.actions, object)
+    if not len(last):
+        return None
+    shares, actions = last.mean(axis=0), np.array(model.labels.actions, object)
     learned = {"learned action": actions[shares.argmax(axis=1)], "share": shares.max(axis=1)}
-    if model.is_partially_observed or optimum.solution is None:
+    if model.is_partially_observed or solution is None:
         rows = "observation" if model.is_partially_observed else "state"
         return pd.DataFrame({rows: model.labels.observations} | learned)
-    solution = optimum.solution
     best = {"optimal action": actions[solution.policy], "optimal time share": solution.time_share}
     return pd.DataFrame({"state": model.labels.states} | learned | best)

@@ -5,15 +5,16 @@ the rewards' unit, and depends neither on their offset nor on an action that the
 Sizes that do depend on those can only withhold a pass.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from jaxrl_vp import exact
 from jaxrl_vp.analysis.statistics.quantities import ROUNDING, Scale
-from jaxrl_vp.analysis.targets.optimum import TIE, Optimum, outcome_rates
+from jaxrl_vp.analysis.targets.optimum import TIE, KnownOptimum, outcome_rates
 from jaxrl_vp.analysis.targets.visits import often_visited
+from jaxrl_vp.objectives import Utility
 
 _FOLLOWED_SEEDS = 32  # whose policies say where the learner spends its time
 _LAST_BITS = 1e-14  # of a reward: two that differ by less are the same
@@ -22,7 +23,9 @@ _SECOND_BESTS = 10  # acting at random loses more than this many only by a ruino
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    optimum: Optimum
+    """The scale of each built-in target, for one model and objective."""
+
+    optimum: KnownOptimum
     learned: np.ndarray  # (seed, observation, action): the last policies, if they are tables
 
     @cached_property
@@ -31,7 +34,7 @@ class Scales:
         optimum, (passing, failing) = self.optimum, self._total(self._score_spread)
         if optimum.solution is None:
             return Scale(passing, failing)
-        best = optimum.best["score"]
+        best = optimum.amounts["score"]
         gains = best - optimum.uniform["score"], best - optimum.second_best_score(self.tie)
         for gain, factor in zip(gains, (1, _SECOND_BESTS), strict=True):
             if gain > self.tie + ROUNDING * abs(best):
@@ -42,7 +45,7 @@ class Scales:
         """For an estimate of the "mean", "score" or "variance", whose exact value is `value`."""
         if name == "score":
             return self._total(self._score_spread)
-        spread = self._spread(0.0)
+        spread = self._reward_spread
         if name == "mean":
             return self._total(spread)
         return Scale(*np.fmax(value, np.square(spread) / self._duration))
@@ -60,7 +63,7 @@ class Scales:
     @cached_property
     def tie(self) -> float:
         """The difference below which two Q-values count as equal."""
-        return TIE * self._score_spread.passing + ROUNDING * abs(self.optimum.best["score"])
+        return TIE * self._score_spread.passing + ROUNDING * abs(self.optimum.amounts["score"])
 
     @cached_property
     def visited(self) -> np.ndarray:
@@ -70,24 +73,66 @@ class Scales:
             return optimum.visited
         return optimum.visited | often_visited(optimum.model, learned, optimum.discount)
 
+    @property
+    def caveat(self) -> str | None:
+        """Say so if the scale had to be taken from an action that no policy here uses."""
+        differs = self._differences(self.optimum.in_view.outcomes.reward)[0]
+        if not differs.any() or (differs & (self._rates > 0)).any() or self._earned[differs].any():
+            return None
+        return (
+            "The optimal and the learned policies earn one constant reward, so the tolerance of "
+            "the estimates is scaled by the nearest other reward in the model. To choose the "
+            "scale yourself, pass a `vp.Target`."
+        )
+
+    @cached_property
+    def _reward_spread(self) -> Scale:
+        return self._spread(self.optimum.in_view.outcomes.reward)
+
     @cached_property
     def _score_spread(self) -> Scale:
-        return self._spread(self.optimum.objective.penalty)
+        """The spread of what each transition adds to the score."""
+        objective, reward = self.optimum.objective, self.optimum.in_view.outcomes.reward
+        if objective.is_risk_neutral:
+            return self._reward_spread
+        if not isinstance(objective, Utility):
+            return Scale(*map(self._response, self._reward_spread))
+        utility = objective.utility(reward, objective.best_level(reward, self._rates))
+        if self._differences(utility)[0][self._rates > 0].any():
+            return self._spread(utility)
+        return self._reward_spread  # the optimum's rewards differ only where that does not count
 
-    def _spread(self, penalty: float) -> Scale:
-        """The mean difference between the penalized rewards of two transitions.
+    def _response(self, spread: float) -> float:
+        """How far the score moves if the rewards all rise by their spread, or double theirs."""
+        model, reward = self.optimum.in_view, self.optimum.in_view.outcomes.reward
+        policy = self.optimum.policy if self.optimum.solution else model.uniform_policy
+        centre = self._rates @ reward / self._duration * self._durations
+        first, *others = (
+            self.optimum.score(replace(model, outcomes=model.outcomes._replace(reward=x)), policy)
+            for x in (
+                reward,
+                reward + spread * self._durations / self._duration,
+                2 * reward - centre,
+            )
+        )
+        moves = abs(np.subtract(others, first)) * self._duration / self._horizon
+        return float(moves.max(initial=0, where=np.isfinite(moves))) or spread
 
-        If the optimum always pays the same, it is the distance to the nearest other reward that
+    def _differences(self, paid: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Which outcomes pay other than the optimum's rate, by how much, and the usual amount."""
+        rates = self._rates
+        size, excess = rates @ abs(paid), paid - (rates @ paid) / self._duration * self._durations
+        return abs(excess) > _LAST_BITS * size, excess, size
+
+    def _spread(self, paid: np.ndarray) -> Scale:
+        """The mean difference between what two transitions of the optimum pay.
+
+        If the optimum always pays the same, it is the distance to the nearest other amount that
         the learned policies get or, if they get none, that the model has.
         """
-        model, rates = self.optimum.in_view, self._rates
-        reward = model.outcomes.reward
-        paid = reward - penalty * (reward - rates @ reward) ** 2
-        size, excess = rates @ abs(paid), paid - (rates @ paid) / self._duration * self._durations
-        if (spread := mean_difference(excess, rates)) > _LAST_BITS * size:
+        differs, excess, size = self._differences(paid)
+        if (spread := mean_difference(excess, self._rates)) > _LAST_BITS * size:
             return Scale(spread, spread)
-
-        differs = abs(excess) > _LAST_BITS * size
         if not differs.any():
             return Scale(size or 1.0, size or 1.0)
         is_earned = differs & (self._earned > 0)

@@ -24,21 +24,28 @@ from jaxrl_vp.model import Model
 from jaxrl_vp.policies.parameters import feature_table
 
 MOST_FEATURES = 2000
+_SELDOM = 0.1  # of an even share of the visits
 
 
 @dataclass(frozen=True, eq=False)
 class TDFixedPoint:
-    """The limit of linear TD(lambda).
+    """The limit of linear TD, with the scales of which `compare`'s tolerance is a share.
 
     Attributes:
-        weights: One for each feature, (K,).
-        values: The value that they give each observation, (O,).
-        greedy: The action that looks best one step ahead of each state, (S,).
+        weights: (K,), the limit of the weights.
+        values: (O,), the values that they give.
+        greedy: (S,), the action that looks best one step ahead of each state.
+        value_scale: (O,), the standard deviation of a reward over 1 - discount, plus the range of
+            the values. It is NaN at observations that the policy seldom meets.
+        weight_scale: (K,), how far each weight can move while the values stay within their scale.
+            It is NaN for a weight that the values do not determine.
     """
 
     weights: np.ndarray
     values: np.ndarray
     greedy: np.ndarray
+    value_scale: np.ndarray
+    weight_scale: np.ndarray
 
 
 def td_fixed_point(
@@ -94,9 +101,10 @@ def td_fixed_point(
     traces = splu(fading).solve(stationary[:, None] * seen)
     matrix = traces.T @ (seen - discount * (transitions @ seen))
     vector = traces.T @ (mixing @ process.reward)
+    outcomes = model.outcomes
+    rates = outcome_rates(model, process, stationary[process.node] * weights)
     if own_reward:  # each reward then meets the trace one step later
-        outcomes = model.outcomes
-        paid = outcome_rates(model, process, stationary[process.node] * weights) * outcomes.reward
+        paid = rates * outcomes.reward
         vector = decay * vector + np.bincount(outcomes.observation, paid, len(features)) @ features
 
     solved = np.linalg.lstsq(matrix, vector)[0]
@@ -106,4 +114,19 @@ def td_fixed_point(
     best = process.greedy(ahead if own_reward else process.reward + discount * ahead)
     greedy = np.zeros(model.n_states, int)
     greedy[process.state] = process.action[best]
-    return TDFixedPoint(solved, features @ solved, greedy)
+    spread = np.sqrt(np.cov(outcomes.reward, aweights=rates.clip(0), ddof=0)) / (1 - discount)
+    shares, values = np.bincount(process.observation, stationary, len(features)), features @ solved
+    return TDFixedPoint(solved, values, greedy, *_scales(features, values, shares, spread))
+
+
+def _scales(
+    features: np.ndarray, values: np.ndarray, shares: np.ndarray, spread: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    is_often, largest = shares >= _SELDOM / np.count_nonzero(shares), abs(values).max()
+    scale = spread + np.ptp(values[is_often])
+    scale = scale if scale > TOLERANCE * largest else largest or 1.0  # if nothing ever varies
+    inverse = np.linalg.pinv(features[is_often])
+    is_fixed = np.isclose(np.einsum("ko,ok->k", inverse, features[is_often]), 1)
+    return np.where(is_often, scale, np.nan), np.where(
+        is_fixed, scale * abs(inverse).sum(1), np.nan
+    )

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl_vp import draws, schedules
@@ -13,6 +14,7 @@ from jaxrl_vp.protocols import Labelled, Spec, Timestep, Transition
 from jaxrl_vp.pytrees import pytree, static
 from jaxrl_vp.schedules import StepSize
 from jaxrl_vp.tables import Compensated
+from jaxrl_vp.targets import Target
 
 
 class TDState(NamedTuple):
@@ -111,6 +113,21 @@ class LinearTD:
             "weights": Labelled(weights, ("feature",)),
             "values": Labelled(values, ("observation",)),
         }
+
+    def targets(self, case: Any, exact: Any) -> list[Target]:
+        if case.model is None:
+            return []
+        allowed = case.model.allowed_by_observation
+        chances = allowed * (1.0 if self.behaviour is None else np.asarray(self.behaviour, float))
+        chances = np.where(chances.any(axis=1, keepdims=True), chances, allowed)
+        settings = chances / chances.sum(axis=1, keepdims=True), self.discount, self.trace_decay
+        limit = exact.td_fixed_point(
+            case.model, self.features, *settings, own_reward=self.own_reward
+        )
+        return [
+            Target("values", limit.values, limit.value_scale),
+            Target("weights", limit.weights, limit.weight_scale),
+        ]
 
     def _step_size(self, step: Array, decay: float) -> Array:
         size = schedules.rate(self.step_size, step)

@@ -1,5 +1,7 @@
 """Gosavi's Algorithm A-1, as printed."""
 
+from typing import Any
+
 from jax import Array
 
 from jaxrl_vp import tables
@@ -9,6 +11,7 @@ from jaxrl_vp.learners.tabular.three_tables import ThreeTables
 from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.schedules import StepSize
+from jaxrl_vp.targets import Target
 
 
 @pytree
@@ -39,6 +42,9 @@ class A1(ModelBuilder):
     def check(self) -> None:
         super().check()
         check_discount(self.discount)
+
+    def targets(self, case: Any, exact: Any) -> list[Target]:
+        return self._mean_path(case, exact, discount=self.discount)
 
     def _target(self, model: ThreeTables, pair: tables.Index) -> Array:
         return model.reward[pair] + self.discount * model.next_value[pair]

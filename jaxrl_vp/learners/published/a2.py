@@ -1,5 +1,7 @@
 """Gosavi's Algorithm A-2, as printed."""
 
+from typing import Any
+
 import numpy as np
 from jax import Array
 
@@ -11,6 +13,7 @@ from jaxrl_vp.policies.exploration import Exploration, Uniform
 from jaxrl_vp.protocols import Spec
 from jaxrl_vp.pytrees import pytree, static
 from jaxrl_vp.schedules import StepSize
+from jaxrl_vp.targets import Target
 
 
 @pytree
@@ -71,6 +74,9 @@ class A2(ModelBuilder):
                 "actions, which are numbered from 0"
             )
         return super().init(key, spec)
+
+    def targets(self, case: Any, exact: Any) -> list[Target]:
+        return self._mean_path(case, exact, reference=self.reference)
 
     def _target(self, model: ThreeTables, pair: tables.Index) -> Array:
         return model.reward[pair] + model.next_value[pair] - model.next_value[self.reference]

@@ -8,8 +8,10 @@ from jaxrl_vp import schedules, tables
 from jaxrl_vp.learners.step_sizes import check_step_sizes
 from jaxrl_vp.learners.tabular.action_values import ValueLearner
 from jaxrl_vp.learners.tabular.three_tables import ThreeTables
+from jaxrl_vp.policies.exploration import StatelessExploration
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.schedules import StepSize
+from jaxrl_vp.targets import Target
 
 MU = schedules.Logarithmic()  # log(k + 1) / (k + 1)
 NU = schedules.Polynomial(offset=9.0)  # 10 / (k + 9)
@@ -50,6 +52,16 @@ class ModelBuilder(TwoTimescaleLearner):
 
     def _target(self, model: ThreeTables, pair: tables.Index) -> Array:
         raise NotImplementedError
+
+    def _mean_path(self, case: Any, exact: Any, **aim: Any) -> list[Target]:
+        """The path of the mean Q-values, given a model and memoryless exploration."""
+
+        def path(steps: Any) -> Any:
+            settings = {"fast": self.fast, "slow": self.slow, "exploration": self.exploration}
+            return exact.q_path(case.model, steps, **settings, **aim).q
+
+        is_known = case.model and isinstance(self.exploration, StatelessExploration)
+        return [Target("q", path)] if is_known else []
 
     def init(self, key: Array, spec: Spec) -> ModelBuilderState:
         zeros = tables.zeros(spec)

@@ -51,6 +51,8 @@ class PublishedOLPOMDP:
     weight_decay: float = 0.0
     step_size: StepSize = schedules.Polynomial(scale=0.01, offset=99_999.0)
 
+    follows_gradient_ode = True  # so `compare` draws that path, and finds its end point
+
     @property
     def objective(self) -> MeanVariance:
         return MeanVariance()

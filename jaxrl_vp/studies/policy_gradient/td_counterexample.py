@@ -11,8 +11,6 @@ from jaxrl_vp import exact, policies, problems
 from jaxrl_vp.analysis import Findings, Plot, Table, compare, plots
 from jaxrl_vp.analysis.plots import canvas
 from jaxrl_vp.analysis.statistics.intervals import Interval
-from jaxrl_vp.analysis.statistics.quantities import Settings
-from jaxrl_vp.analysis.statistics.series import read
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import check_number
 from jaxrl_vp.learners import OLPOMDP, LinearTD
@@ -21,6 +19,7 @@ from jaxrl_vp.studies.conclusion import Conclusion
 from jaxrl_vp.studies.criteria import above, all_of, within
 from jaxrl_vp.studies.subjects import model_or, without_durations
 from jaxrl_vp.support.documents import percent
+from jaxrl_vp.targets import Target
 
 
 def td_counterexample(
@@ -55,7 +54,7 @@ def td_counterexample(
         features = problems.features("two-state")
     own_reward = model is None if own_reward is None else own_reward
     model = without_durations(model_or(model, "two-state"), "TD")
-    settings = Settings(check_number("tolerance", tolerance, above=0))
+    check_number("tolerance", tolerance, above=0)
     best = exact.solve(model)
     watched = np.eye(model.n_actions)[best.policy]
     limit = exact.td_fixed_point(model, features, watched, discount, 1.0, own_reward=own_reward)
@@ -63,10 +62,10 @@ def td_counterexample(
     is_worse = bool(best.mean - greedy > 1e-9 * abs(model.outcomes.reward).max())
 
     learner = LinearTD(features, watched, discount, trace_decay=1.0, own_reward=own_reward)
-    (case,) = sweep(model, learner, seeds, steps).cases()
-    td = Findings(case, settings, {})
     size = abs(limit.weights).max() or 1.0
-    weights = td.hold("weights", read(case, "weights"), limit.weights[:, None], size)
+    target = Target("weights", limit.weights, size)
+    td = compare(sweep(model, learner, seeds, steps), tolerance=tolerance, targets=target).at()
+    weights = td["weights"]
     converges = within(weights.decisive_bias.at(-1), weights.tolerance)
 
     ascent = compare(sweep(model, OLPOMDP(policies.Softmax(features)), seeds, steps)).at()

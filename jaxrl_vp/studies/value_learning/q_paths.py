@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from jaxrl_vp import exact
 from jaxrl_vp.analysis import Findings, Plot, Table, compare, plots
+from jaxrl_vp.analysis.statistics.quantities import worst_entries
 from jaxrl_vp.engine import sweep
 from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.learners import published
@@ -79,7 +80,7 @@ def _draw(point: Findings, ax: Axes) -> None:
     plots.paths(point, ax)
     if isinstance(point.case.learner, published.A1):  # A-2's limit has a constant of its own
         q = amount(point, "q")
-        limits = q.exact[-1, _path(point).worst_entries(6)]
+        limits = q.exact[-1, worst_entries(_path(point), 6)]
         colours = plots.canvas.colours(len(limits))
         ax.scatter(np.full(len(limits), q.steps[-1]), limits, c=colours, marker="<")
         ax.plot([], [], "<", color="black", label="exact")

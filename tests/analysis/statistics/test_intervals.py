@@ -70,7 +70,7 @@ def test_seeds_that_all_agree_are_not_shown_as_certain():
     frame = comparison.to_frame().query("not quantity.str.startswith('share')", engine="python")
     assert frame[["learned_low", "learned_high", "bias_low", "bias_high"]].isna().all(axis=None)
     assert np.isnan(comparison["q"].rate[1:3]).all()
-    assert "all runs agree" in " ".join(str(comparison).split())
+    assert "all seeds agree" in " ".join(str(comparison).split())
     assert comparison.verdict == "pass"
 
 

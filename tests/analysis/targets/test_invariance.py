@@ -109,6 +109,12 @@ def test_an_optimum_that_always_pays_the_same_still_has_a_scale(shift):
         assert judge(model, AVERAGE, [0], mean=shift + 3.001).verdict == "pass"
 
 
+def test_a_scale_that_rests_on_an_unused_action_is_pointed_out():
+    model = model_of([(0, 0, 0, 1, 0.0), (0, 1, 0, 1, -1e6)])
+    assert "nearest other reward" in judge(model, AVERAGE, [0], mean=1.0).at().notes[0]
+    assert not judge(model, AVERAGE, [1], mean=1.0).at().notes
+
+
 def test_q_values_are_judged_where_the_optimum_lives_and_exploration_seldom_goes():
     model = vp.problems.load("river-swim")
     for objective in vp.Discounted(0.95), AVERAGE:
@@ -175,13 +181,15 @@ def verdicts(result):
         vp.learners.OLPOMDP(FEATURES),
         vp.learners.GPOMDP(FEATURES, trace_decay=0.0),
         published.OLPOMDP(FEATURES, weight_decay=0.02),
+        vp.learners.LinearTD(FEATURES.features),
     ],
-    ids=["features", "gradient", "weight decay"],
+    ids=["features", "gradient", "weight decay", "td"],
 )
 def test_wrappers_change_no_verdict_even_from_a_file(learner, tmp_path):
     bare = vp.sweep(THREE_STATE, learner, SEEDS, 2000, record=None)
     wrapped = vp.sweep(THREE_STATE, Wrapped(Wrapped(learner)), SEEDS, 2000, record=None)
     wrapped.save(tmp_path / "run.nc")
+    assert verdicts(bare)
     assert verdicts(bare) == verdicts(wrapped) == verdicts(vp.load_result(tmp_path / "run.nc"))
 
 

@@ -1,6 +1,7 @@
 """`compare` on real sweeps."""
 
 import json
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -61,7 +62,7 @@ def test_the_main_job_prints_its_answer():
     assert ["2", "2", "100%", "2", "75%"] in words
     for name, value in ("score", "3.93234"), ("mean", "8.625"), ("variance", "31.2844"):
         assert ["policy", name, value, value] in [each[:4] for each in words]
-        assert ["own", name, value] in [each[:3] for each in words]
+        assert ["estimated", name, value] in [each[:3] for each in words]
     assert comparison.verdict == "pass"
     rate = comparison["own mean"].rate
     assert abs(rate.slope + 0.5) < rate.high - rate.low
@@ -90,7 +91,14 @@ def test_without_a_model_policies_are_simulated():
     assert comparison.verdict == "undecided"
 
 
-def test_a_gradient_estimate_is_held_against_both_gradients():
+def test_policies_are_simulated_by_the_back_end_that_is_asked_for(monkeypatch):
+    result = vp.sweep(Coins(), vp.learners.QLearning(), 2, 100, record=None, backend="plain")
+    monkeypatch.setitem(sys.modules, "jaxrl_vp.engine.backends.tuned", None)
+    assert "policy mean" not in vp.compare(result).at().quantities
+    assert "policy mean" in vp.compare(result, backend="plain").at().quantities
+
+
+def test_a_gradient_estimate_is_compared_with_both_gradients():
     learner = vp.learners.GPOMDP(FEATURES, WEIGHTS, trace_decay=0.0)
     comparison = vp.compare(vp.sweep(THREE_STATE, learner, 128, 20_000, record=None))
     aimed, true = comparison["gradient"], comparison["true gradient"]
@@ -140,7 +148,7 @@ def test_a_policy_with_memory_is_scored_exactly():
     np.testing.assert_allclose(vp.compare(result)["policy mean"].by_seed[-1], expected)
 
 
-def test_the_regulator_is_held_against_riccati():
+def test_the_regulator_is_compared_with_riccati():
     # x' = x / 2 + u + noise, with unit costs: P = 1 + P / 4 - (P / 2)^2 / (1 + P).
     regulator = vp.problems.load(
         "regulator", dynamics=0.5, control=1.0, state_cost=1.0, control_cost=1.0, noise=1.0

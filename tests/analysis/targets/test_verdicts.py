@@ -23,7 +23,7 @@ def deterministic(next_states, rewards, **options):
 
 
 @pytest.mark.parametrize(("bias", "verdict"), [(0.15, "pass"), (0.23, "undecided"), (-2, "fail")])
-def test_a_bias_is_held_against_the_tolerance_and_not_against_zero(bias, verdict):
+def test_a_bias_is_compared_with_the_tolerance_and_not_with_zero(bias, verdict):
     comparison = vp.compare(noisy_q(EXAMPLE_1, bias))
     q = comparison["q"]
     np.testing.assert_allclose(q.exact[-1], [44.846667, 53.033333, 51.866667, 49.28])
@@ -52,7 +52,7 @@ def test_a_wrong_estimate_fails_beside_the_right_policy():
     found = vp.compare(result_of(EXAMPLE_2, PENALIZED, policy=tables(*[[0, 1]] * SEEDS), **own))
     verdicts = [found[name].verdict for name in ("policy score", "own mean", "own variance")]
     assert verdicts == ["pass", "pass", "fail"]
-    assert "Beyond the tolerance: own variance." in str(found)
+    assert "Beyond the tolerance: estimated variance." in str(found)
 
 
 @pytest.mark.parametrize("seeds", [1, 5])
