@@ -22,7 +22,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 _FILE_OPTIONS = "column", "ignore", "distinct", "outcome", "terminal", "decimal", "encoding"
 
 _MODEL = Argument(metavar="MODEL", help="A problem from `list`, a model's file, or module:object.")
-_COLUMN = Option(metavar="TITLE=NAME", help="What a CSV column holds, such as days=duration.")
+_COLUMN = Option(
+    metavar="TITLE=NAME", help="What a CSV column holds, such as days=duration or lost=measure."
+)
 _IGNORE = Option(metavar="TITLE", help="A CSV column to leave out.")
 _DISTINCT = Option(metavar="LABEL", help="Accept a label that looks like a typing mistake.")
 _OUTCOME = Option(metavar="ID", help="Which idoutcome to read, if a CSV file holds several models.")

@@ -39,6 +39,7 @@ def read_model(
     Args:
         path: the file. Its extension gives its format.
         columns: what a CSV file's columns with other titles hold, such as `{"days": "duration"}`.
+            One that is mapped to "measure" becomes a measure, named after its title.
         ignore: the titles of a CSV file's columns to set aside. A column of numbers or flags that
             is not known, mapped or set aside is refused.
         distinct: in a CSV file, labels that look like typing mistakes, but are correct.

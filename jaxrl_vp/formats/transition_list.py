@@ -15,8 +15,8 @@ from jaxrl_vp.errors import InputError, ModelError
 from jaxrl_vp.formats.numerals import read_numbers
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.limits import check_size
-from jaxrl_vp.model.sources.cells import coded, is_datum, several
-from jaxrl_vp.model.sources.columns import LABEL_COLUMNS, Titles, count_known
+from jaxrl_vp.model.sources.cells import coded, holds_flags, is_datum, several
+from jaxrl_vp.model.sources.columns import LABEL_COLUMNS, MEASURE, Titles, count_known
 from jaxrl_vp.support.spreadsheet import unescape, write_csv
 
 _SEPARATORS = ",;\t|"
@@ -49,6 +49,7 @@ def read(
         codes, texts = pd.factorize(frame[k])
         frame[k] = np.array([unescape(text) for text in texts], object)[codes]
     numeric = {name: k for name, k in found.items() if name not in (*LABEL_COLUMNS, "terminated")}
+    numeric = {n: k for n, k in numeric.items() if not (MEASURE in n and holds_flags(frame[k]))}
     cells = frame[list(numeric.values())].set_axis(list(numeric), axis=1)
     for name, values in read_numbers(cells, separator, decimal).items():
         frame[found[str(name)]] = values
@@ -70,6 +71,7 @@ def write(model: Model, path: Path) -> None:
     }
     if model.has_durations:
         columns["duration"] = outcomes.duration
+    columns |= {MEASURE + name: amounts for name, amounts in model.measures.items()}
     if np.ptp(model.start):
         columns["start_probability"] = model.start[outcomes.state]
     if model.discount is not None:
@@ -105,7 +107,7 @@ def _find_header(lines: list[str], columns: Any) -> tuple[int, str, list[str]]:
                 best, most = (line, separator, titles[: filled[-1] + 1]), merit
     if not best[0]:
         raise ModelError("the file is empty, or has no header near its top")
-    return best
+    return best[0], best[1], list(map(unescape, best[2]))
 
 
 def _is_a_row(text: str, separator: str, header: Titles) -> bool:

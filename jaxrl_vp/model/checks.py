@@ -26,13 +26,14 @@ def check_labels(labels: Labels) -> None:
 
 
 def check_values(outcomes: Outcomes, labels: Labels, place: Place) -> None:
-    """Refuse the first probability, reward or duration that is out of range."""
+    """Refuse the first probability, reward, duration or measure that is out of range."""
     probability, duration = outcomes.probability, outcomes.duration
     bad_duration = ~np.isfinite(duration) | ((duration <= 0) & (probability > 0))
     for name, values, bad, rule in (
         ("probability", probability, ~(probability >= 0), "a number from 0 to 1"),
         ("reward", outcomes.reward, ~np.isfinite(outcomes.reward), "a finite number"),
         ("duration", duration, bad_duration, "a finite number above 0"),
+        *((f"measure {k!r}", x, ~np.isfinite(x), "finite") for k, x in outcomes.measures.items()),
     ):
         if bad.any():
             k = bad.argmax()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_vp.errors import InputError, check_number
+from jaxrl_vp.errors import InputError, check_number, unknown_name
 from jaxrl_vp.model.parts import Labels, Outcomes, Start, find_label
 
 
@@ -29,9 +29,14 @@ class Row:
         return outcomes._replace(reward=np.where(chosen, value, outcomes.reward))
 
     def with_probability(
-        self, value: float, next_state: Any, is_hidden: bool, **given: float | None
+        self,
+        value: float,
+        next_state: Any,
+        is_hidden: bool,
+        measures: Mapping[str, float],
+        **given: float | None,
     ) -> Outcomes:
-        """`given` holds the reward and the duration, for a transition that is not there yet."""
+        """`given` holds the reward and the duration. A new transition may need them."""
         value = check_number("the probability", value, at_least=0, at_most=1)
         outcomes, target = self._outcomes, find_label("state", next_state, self._states)
         chosen = self._own & (outcomes.next_state == target)
@@ -47,19 +52,39 @@ class Row:
         outcomes = outcomes._replace(probability=probability)
 
         values = {name: check_number(name, x) for name, x in given.items() if x is not None}
-        if chosen.any() or value == 0:
-            return outcomes._replace(
-                **{name: np.where(chosen, x, getattr(outcomes, name)) for name, x in values.items()}
-            )
-        missing = f"{self._name} does not yet lead to {str(next_state)!r}"
+        if unknown := measures.keys() - outcomes.measures.keys():
+            raise InputError(unknown_name("measure", unknown.pop(), outcomes.measures))
+        if value and not chosen.any():
+            unset = given.keys() - values.keys(), outcomes.measures.keys() - measures.keys()
+            self._check_can_add(next_state, is_hidden, *map(sorted, unset))
+            values |= {"probability": value, "next_state": target, "observation": target}
+            outcomes = outcomes.extended(outcomes.take(np.flatnonzero(self._own)[:1]))
+            chosen = np.append(chosen, True)
+        columns = {k: np.where(chosen, x, getattr(outcomes, k)) for k, x in values.items()}
+        changed = {
+            k: np.where(chosen, check_number(f"the measure {k!r}", x), outcomes.measures[k])
+            for k, x in measures.items()
+        }
+        return outcomes._replace(**columns, measures={**outcomes.measures, **changed})
+
+    def _check_can_add(
+        self, next_state: Any, is_hidden: bool, columns: list[str], measures: list[str]
+    ) -> None:
+        """A new transition copies these columns and measures from the action's other outcomes."""
+        outcomes, missing = self._outcomes, f"{self._name} does not yet lead to {str(next_state)!r}"
         if is_hidden:
             raise InputError(f"{missing}, and the model does not say what would be observed there")
-        for name in given:
-            if name not in values and np.ptp(getattr(outcomes, name)[self._own]):
+        for name in columns:
+            if np.ptp(getattr(outcomes, name)[self._own]):
                 raise InputError(f"{missing}, and its {name}s differ: give {name}= as well")
-        values |= {"probability": value, "next_state": target, "observation": target}
-        added = outcomes.take(np.flatnonzero(self._own)[:1])
-        return outcomes.extended(added._replace(**{k: np.array([x]) for k, x in values.items()}))
+        # A measure that counts failures is 0 throughout a row that has none yet, so look at all.
+        is_same_pair = ~np.diff([outcomes.state, outcomes.action]).any(axis=0)
+        for name in measures:
+            if np.diff(outcomes.measures[name])[is_same_pair].any():
+                raise InputError(
+                    f"{missing}, and the measure {name!r} depends on the outcome: give "
+                    f"measures={{{name!r}: ...}} as well"
+                )
 
 
 def new_start(start: Any, first: Start, states: tuple[str, ...], is_hidden: bool) -> Start:

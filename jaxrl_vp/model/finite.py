@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxrl_vp.errors import ModelError
+from jaxrl_vp.errors import InputError, ModelError, unknown_name
 from jaxrl_vp.model import episodes
 from jaxrl_vp.model.checks import check_labels, checked_outcomes, checked_start
 from jaxrl_vp.model.edits import Row, new_start
-from jaxrl_vp.model.parts import Labels, Outcomes, Start
+from jaxrl_vp.model.measures import Amount, checked_measures, measured
+from jaxrl_vp.model.parts import COLUMNS, Labels, Outcomes, Start
 from jaxrl_vp.model.sources.arrays import parts_from_arrays
 
 _REAL_COLUMNS = ("probability", "reward", "duration")
@@ -61,9 +62,11 @@ class Model:
         check_labels(labels)
         if self.discount is not None and not 0 <= self.discount <= 1:
             raise ModelError(f"the discount must be from 0 to 1, not {self.discount:g}")
-        outcomes = checked_outcomes(Outcomes(*_typed(self.outcomes)), labels)
-        first = checked_start(Start(*_typed(self.first)), labels)
-        for column in (*outcomes, *first):
+        outcomes = Outcomes(**_typed(self.outcomes, COLUMNS))
+        measures = checked_measures(self.outcomes.measures, len(outcomes.state))
+        outcomes = checked_outcomes(outcomes._replace(measures=measures), labels)
+        first = checked_start(Start(**_typed(self.first, Start._fields)), labels)
+        for column in (*outcomes, *outcomes.measures.values(), *first):
             column.setflags(write=False)
         vars(self).update(outcomes=outcomes, first=first, labels=labels)
         vars(self).update(restarting_pairs=tuple(self.restarting_pairs))
@@ -126,7 +129,8 @@ class Model:
             frame: columns state, action, next_state, probability, and reward or cost; optionally
                 duration, terminated, start_probability, discount and idoutcome. Any other column
                 of numbers or flags is refused, unless it is in `columns` or `ignore`.
-            columns: what columns with other titles hold, such as `{"days": "duration"}`.
+            columns: what columns with other titles hold, such as `{"days": "duration"}`. One
+                that is mapped to "measure" becomes a measure, named after its title.
             ignore: the titles of columns to set aside.
             distinct: labels that look like typing mistakes, but are correct.
             terminal: the named states that have no rows because they end an episode.
@@ -243,6 +247,11 @@ class Model:
         """The number of observations, O. In a fully observed model, that of the states."""
         return len(self.labels.observations)
 
+    @property
+    def measures(self) -> dict[str, np.ndarray]:
+        """The further amounts beside the reward, by name, each with an entry for every outcome."""
+        return dict(self.outcomes.measures)
+
     @cached_property
     def pair(self) -> np.ndarray:
         """For each outcome, state * n_actions + action."""
@@ -347,6 +356,7 @@ class Model:
         *,
         reward: float | None = None,
         duration: float | None = None,
+        measures: Mapping[str, float] | None = None,
     ) -> "Model":
         """Change one transition probability, and scale the action's others to fit.
 
@@ -358,13 +368,45 @@ class Model:
             reward: what the transition pays. A new transition needs it, unless all the action's
                 outcomes pay the same.
             duration: how long it takes, needed in the same way.
+            measures: its amount of each measure, by name. A new transition needs those that depend
+                on more than the state and the action.
 
         Returns:
             A new model.
         """
         row, hidden = Row(self.outcomes, self.labels, state, action), self.is_partially_observed
-        outcomes = row.with_probability(value, next_state, hidden, reward=reward, duration=duration)
+        outcomes = row.with_probability(
+            value, next_state, hidden, measures or {}, reward=reward, duration=duration
+        )
         return replace(self, outcomes=outcomes)
+
+    def with_measure(self, name: str, amount: Amount | None) -> "Model":
+        """Attach a further amount to each outcome, such as lost demand or a count of failures.
+
+        Exact answers report its long-run rate, and `exact.solve` can keep it within a limit. It
+        does not change the reward. The amounts are computed now, and later edits keep them.
+
+        Args:
+            name: the measure's name. One that exists is replaced.
+            amount: a function of an outcome, which has the labels `state`, `action`, `next_state`
+                and `observation` as strings, and the numbers `probability`, `reward` and
+                `duration`. True counts as 1. Or an array (S, A) or (S, A, S). None removes it.
+
+        Returns:
+            A new model.
+
+        Examples:
+            >>> import jaxrl_vp as vp
+            >>> model = vp.problems.load("gosavi-2")
+            >>> model.with_measure("losses", lambda outcome: outcome.reward < 0)
+            <Model gosavi-2: 2 states, 2 actions, measuring 'losses'>
+        """
+        measures = self.measures
+        if amount is not None:
+            measures[name] = measured(name, amount, self.outcomes, self.labels)
+        elif measures.pop(name, None) is None:
+            raise InputError(unknown_name("measure", name, measures))
+        return replace(self, outcomes=self.outcomes._replace(measures=measures))
 
     def with_start(self, start: Any) -> "Model":
         """Change where the process starts.
@@ -392,8 +434,11 @@ class Model:
         about: dict[str, Any] = {"name": self.name, "discount": self.discount, "costs": self.costs}
         if self.restarting_pairs:
             about["restarting_pairs"] = self.restarting_pairs
+        if self.measures:
+            about["measures"] = list(self.measures)
         return {
-            **self.outcomes._asdict(),
+            **dict(zip(COLUMNS, self.outcomes, strict=True)),
+            **{f"measure_{k}": column for k, column in enumerate(self.measures.values())},
             **{f"start_{name}": column for name, column in self.first._asdict().items()},
             "about": np.array(json.dumps(about | {"labels": self.labels})),
         }
@@ -409,8 +454,10 @@ class Model:
             The same model.
         """
         about = json.loads(np.asarray(columns["about"]).item())
+        names = enumerate(about.pop("measures", ()))
+        measures = {name: columns[f"measure_{k}"] for k, name in names}
         return cls(
-            Outcomes(*(columns[name] for name in Outcomes._fields)),
+            Outcomes(**{name: columns[name] for name in COLUMNS}, measures=measures),
             Start(*(columns[f"start_{name}"] for name in Start._fields)),
             Labels(*about.pop("labels")),
             **about,
@@ -419,7 +466,9 @@ class Model:
     def __repr__(self) -> str:
         seen = f", {self.n_observations} observations" if self.is_partially_observed else ""
         timed = ", with durations" if self.has_durations else ""
-        return f"<Model {self.name}: {self.n_states} states, {self.n_actions} actions{seen}{timed}>"
+        measures = f", measuring {', '.join(map(repr, self.measures))}" if self.measures else ""
+        sizes = f"{self.n_states} states, {self.n_actions} actions"
+        return f"<Model {self.name}: {sizes}{seen}{timed}{measures}>"
 
     def _check_observations_tell_what_is_allowed(self) -> None:
         states, observations = self.sightings
@@ -433,14 +482,14 @@ class Model:
             )
 
 
-def _typed(part: Outcomes | Start) -> list[np.ndarray]:
-    columns = []
-    for name, given in part._asdict().items():
+def _typed(part: Outcomes | Start, names: tuple[str, ...]) -> dict[str, Any]:
+    columns = {}
+    for name, given in zip(names, part, strict=True):
         with np.errstate(invalid="ignore"):
-            columns.append(np.asarray(given, np.float64 if name in _REAL_COLUMNS else np.int64))
-        if name not in _REAL_COLUMNS and not np.array_equal(columns[-1], given):
+            columns[name] = np.asarray(given, np.float64 if name in _REAL_COLUMNS else np.int64)
+        if name not in _REAL_COLUMNS and not np.array_equal(columns[name], given):
             raise ModelError(f"the {name} column of {type(part).__name__} must hold whole numbers")
-    if any(column.shape != (columns[0].size,) for column in columns):
+    if any(column.shape != (columns["state"].size,) for column in columns.values()):
         raise ModelError(f"the columns of {type(part).__name__} must be vectors of one length")
     return columns
 

@@ -1,16 +1,22 @@
 """The plain arrays that a Model is made of."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxrl_vp.errors import InputError, unknown_name
 
+COLUMNS = "state", "action", "probability", "next_state", "reward", "duration", "observation"
 
-class Outcomes(NamedTuple):
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
     """Parallel arrays with one entry for each thing that can follow a (state, action).
 
     Two outcomes may share a next state and differ in reward: averaging would lose the variance.
+    Iterating yields the `COLUMNS`, which every model has.
     """
 
     state: np.ndarray
@@ -20,17 +26,31 @@ class Outcomes(NamedTuple):
     reward: np.ndarray
     duration: np.ndarray
     observation: np.ndarray  # what is seen on arrival
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (getattr(self, name) for name in COLUMNS)
+
+    def _replace(self, **columns: Any) -> "Outcomes":
+        return replace(self, **columns)
 
     def take(self, index: np.ndarray) -> "Outcomes":
-        return Outcomes(*(column[index] for column in self))
+        taken = Outcomes(*(column[index] for column in self))
+        return taken._replace(measures={name: x[index] for name, x in self.measures.items()})
 
     def extended(self, *others: "Outcomes") -> "Outcomes":
-        return Outcomes(*map(np.concatenate, zip(self, *others, strict=True)))
+        """Append other outcomes. Where they lack one of our measures, it is 0."""
+        parts = self, *others
+        measures = {
+            name: np.concatenate([x.measures.get(name, np.zeros(len(x.state))) for x in parts])
+            for name in self.measures
+        }
+        return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))._replace(measures=measures)
 
     def merged(self) -> "Outcomes":
         """Add up outcomes that agree in all but probability, and sort them."""
         step = self.state, self.action, self.next_state, self.observation
-        keys = *step, self.reward, self.duration
+        keys = *step, self.reward, self.duration, *self.measures.values()
         order = np.lexsort(keys[::-1])
         differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
         firsts = np.flatnonzero(np.append(True, differs))

@@ -170,8 +170,8 @@ def _wording(code: types.CodeType) -> list[Any]:
 
 @functools.lru_cache(maxsize=16)
 def _model_digest(model: Model) -> str:
-    columns = (column.tobytes() for column in (*model.outcomes, *model.first))
-    return _digest(*columns, json.dumps(model.labels).encode())
+    columns = (x.tobytes() for x in (*model.outcomes, *model.first, *model.measures.values()))
+    return _digest(*columns, json.dumps([*model.labels, *model.measures]).encode())
 
 
 def _digest(*parts: bytes) -> str:

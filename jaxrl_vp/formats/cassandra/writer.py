@@ -23,6 +23,11 @@ def write(model: Model, path: Path) -> None:
         raise ModelError("an .mdp file cannot hold observations. Write .pomdp")
     if model.has_durations:
         raise ModelError("the format cannot hold durations. Write .npz or .csv")
+    if name := next(iter(model.measures), None):
+        raise ModelError(
+            f"the format cannot hold measures, such as {name!r}. Write .npz or .csv, or remove it "
+            f"with with_measure({name!r}, None)"
+        )
     if not model.allowed.all():
         state, action = np.argwhere(~model.allowed)[0].tolist()
         raise _cannot_hold(f"a barred action ({model.labels.pair(state, action)})")

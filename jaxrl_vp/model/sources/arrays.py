@@ -35,8 +35,8 @@ def parts_from_arrays(
             + (". Model.from_mdptoolbox takes (actions, states, states)" if swapped else "")
         )
     n_states, n_actions = pair_shape = p.shape[:2]
-    reward = _by_transition("rewards", rewards, p.shape)
-    duration = _by_transition(
+    reward = by_transition("rewards", rewards, p.shape)
+    duration = by_transition(
         "durations", np.ones(pair_shape) if durations is None else durations, p.shape
     )
     mask = allowed_mask(allowed, pair_shape)
@@ -106,7 +106,8 @@ def _shaped(name: str, values: ArrayLike, *shapes: tuple[int, ...]) -> np.ndarra
     return array
 
 
-def _by_transition(name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+def by_transition(name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Return an array (S, A) or (S, A, S) as one number for each transition."""
     return np.broadcast_to(np.atleast_3d(_shaped(name, values, shape, shape[:2])), shape)
 
 

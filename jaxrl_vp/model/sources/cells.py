@@ -52,6 +52,14 @@ def flags(column: pd.Series) -> np.ndarray:
     return true
 
 
+def holds_flags(column: pd.Series) -> bool:
+    """Say whether a column is text such as yes and no, by its first cell that is not 0 or 1."""
+    if column.dtype.kind != "O":
+        return False
+    words = (str(cell).strip().lower() for cell in column.unique())
+    return next((word for word in words if word not in ("0", "1")), "") in _TRUE[:4] + _FALSE[:4]
+
+
 def coded(*columns: pd.Series) -> tuple[np.ndarray, tuple[str, ...], bool]:
     """Return indices (column, row), their labels, and whether the labels are all ids.
 

@@ -25,6 +25,8 @@ SPELLINGS = {
 }
 LABEL_COLUMNS = ("state", "action", "next_state", "idoutcome")
 _MEANINGS = {word: name for name, words in SPELLINGS.items() for word in words.split()}
+MEASURE = "measure: "  # our name for a measure's column is this, and then the measure's own name
+_MEASURE_TITLE = re.compile(r"measure\s*:\s*(.+)", re.IGNORECASE)
 _UNNAMED = re.compile(r"Unnamed: [0-9.]+")
 
 
@@ -46,8 +48,8 @@ class Titles:
         mapped = self._mapped(columns)
         self.found: dict[str, int] = {}
         for k, title in enumerate(self.titles):
-            name = mapped.get(k) or meaning(title)
-            if k in self.ignored or name is None or name not in self._names:
+            name = mapped.get(k) or meaning(title) or ""
+            if k in self.ignored or not self._is_known(name):
                 continue
             if name in self.found:
                 raise ModelError(
@@ -87,23 +89,29 @@ class Titles:
             raise ModelError(
                 f"column {title!r} holds data, such as {datum!r}, that would be ignored{others}. "
                 f"Say what it is with columns={ {title: 'NAME'} }, where NAME is one of "
-                f"{', '.join(free)}. Or set it aside with ignore={list(unread)[:20]}"
+                f"{', '.join(free)}. To have it reported beside the reward, or to put a limit on "
+                f"it, use columns={ {title: 'measure'} }. Or leave it out with "
+                f"ignore={list(unread)[:20]}"
             )
 
     def _mapped(self, columns: Any) -> dict[int, str]:
         mapped = {}
         for title, given in checked_mapping(columns).items():
-            name = meaning(given) or given
-            if name not in self._names:
+            name, is_measure = meaning(given) or str(given), str(given).strip().lower() == "measure"
+            if not is_measure and not self._is_known(name):
                 raise InputError(
                     f"columns= maps a title of yours to a name of ours, but {title!r} has the "
-                    + unknown_name("name", given, self._names)
+                    + unknown_name("name", given, [*self._names, "measure"])
                 )
             for k in self._positions(title):
                 if k in self.ignored or k in mapped:
                     raise InputError(f"column {title!r} is named twice in columns= and ignore=")
-                mapped[k] = name
+                own = " ".join(self.titles[k].split()).removeprefix(MEASURE)
+                mapped[k] = MEASURE + own if is_measure else name
         return mapped
+
+    def _is_known(self, name: str) -> bool:
+        return name in self._names or name.startswith(MEASURE)
 
     def _positions(self, wanted: Any) -> list[int]:
         """Find the columns with a title, or else the only one that is spelled much like it."""
@@ -127,6 +135,8 @@ class Titles:
 
 def meaning(title: Any) -> str | None:
     """Return our name for a column, whatever its case, spacing and (unit)."""
+    if match := _MEASURE_TITLE.fullmatch(str(title).strip()):
+        return MEASURE + match[1]
     return _MEANINGS.get(_letters(title))
 
 

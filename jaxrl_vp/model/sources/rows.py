@@ -10,7 +10,8 @@ from jaxrl_vp.errors import ModelError
 from jaxrl_vp.model.limits import check_shape
 from jaxrl_vp.model.parts import Labels, Outcomes, find_label
 from jaxrl_vp.model.sources import slips
-from jaxrl_vp.model.sources.cells import as_seen, coded, flags, numbers, place, several
+from jaxrl_vp.model.sources.cells import as_seen, coded, flags, holds_flags, numbers, place, several
+from jaxrl_vp.model.sources.columns import MEASURE
 
 END = "(end)"  # the state that is added for transitions marked as terminated
 
@@ -45,7 +46,13 @@ class Rows:
         ones = np.ones(len(frame))
         income, cost = (numbers(frame[name]) if name in frame else 0 for name in ("reward", "cost"))
         duration = numbers(frame["duration"]) if "duration" in frame else ones
-        self.outcomes = Outcomes(state, action, ones, after, ones * income - cost, duration, after)
+        measures = {
+            name.removeprefix(MEASURE): 1.0 * flags(cells) if holds_flags(cells) else numbers(cells)
+            for name, cells in frame.items()
+            if isinstance(name, str) and name.startswith(MEASURE)
+        }
+        reward = ones * income - cost
+        self.outcomes = Outcomes(state, action, ones, after, reward, duration, after, measures)
         self.labels = Labels(states, actions, states)
         self.terminal = np.isin(np.arange(len(states)), declared)
         self.rowless = np.bincount(state, minlength=len(states)) == 0
@@ -119,9 +126,7 @@ class Rows:
             is_apart = not np.isin(action[own], action[state == index[meant]]).any()
             follows = not own[0] and (after[:-1][own[1:]] == index[meant]).all()
             if is_apart or (self._is_log and (follows or name[0] == meant[0])):
-                fault = (
-                    f"state {name!r} is never reached, and may be a typo for {meant!r}. Fix it"
-                )
+                fault = f"state {name!r} is never reached, and may be a typo for {meant!r}. Fix it"
                 self._refuse(own, name, fault)
 
     def _refuse_stray_actions(self, actions: tuple[str, ...], action: np.ndarray) -> None:
