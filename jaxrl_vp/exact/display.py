@@ -50,6 +50,18 @@ def frame(**columns: Any) -> "pd.DataFrame":
     return pd.DataFrame(columns)
 
 
+def with_measures(table: "pd.DataFrame", measures: dict[str, Any]) -> "pd.DataFrame":
+    """Add a column for each measure, under a longer title if its name is taken."""
+    for name, amounts in measures.items():
+        table[f"measure: {name}" if name in table else name] = amounts
+    return table
+
+
+def json_measures(measures: dict[str, Any]) -> dict[str, Any]:
+    """Return the entry of an answer's JSON that holds its measures, if it has any."""
+    return {"measures": {name: json_safe(x) for name, x in measures.items()}} if measures else {}
+
+
 def policy_labels(model: Model, policies: np.ndarray) -> list[str]:
     """Write each deterministic policy as the list of its actions."""
     return [", ".join(row) for row in np.array(model.labels.actions, object)[policies]]

@@ -157,6 +157,13 @@ def test_a_files_other_columns_are_mapped_or_set_aside(command):
     command("solve m.csv --ignore t[h] --ignore id --distinct Run")
 
 
+def test_a_column_becomes_a_measure(command):
+    Path("m.csv").write_text("state,action,next_state,probability,cost,lost\nup,run,up,1,6,4\n")
+    assert "--column 'lost=measure'" in command("solve m.csv", 2).err
+    answer = json.loads(command("solve m.csv --column lost=measure --json").out)
+    assert answer["measures"] == {"lost": 4}
+
+
 def test_list(command):
     assert all(name in command("list").out for name in ("gosavi-smdp", "published-b1"))
     assert "env.successors=" in command("list garnet").out

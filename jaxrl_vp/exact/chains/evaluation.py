@@ -1,6 +1,6 @@
 """The exact worth of given policies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
@@ -10,7 +10,7 @@ from jaxrl_vp.exact.arguments import checked_objective
 from jaxrl_vp.exact.chains.long_run import TOLERANCE, too_nearly_reducible
 from jaxrl_vp.exact.chains.lumping import lump_observations
 from jaxrl_vp.exact.chains.policy_tables import policy_table
-from jaxrl_vp.exact.chains.process import Process, node_contents
+from jaxrl_vp.exact.chains.process import Process, measure_tables, node_contents
 from jaxrl_vp.exact.chains.rates import Evaluation, LongRuns, batches, summing
 from jaxrl_vp.exact.control.totals import chain_totals, start_total
 from jaxrl_vp.model import Model
@@ -25,10 +25,15 @@ class DiscountedEvaluation:
         values: The value of starting in each state, (..., S). It is NaN for a state of a POMDP
             that can never occur.
         start_value: The value of the model's start distribution.
+        measures: The same for each of the model's measures, by name. At a discount of 1 it is the
+            expected total until the episode ends.
+        measure_values: Those from each state, (..., S).
     """
 
     values: np.ndarray
     start_value: Any
+    measures: dict[str, Any]
+    measure_values: dict[str, np.ndarray]
 
     @property
     def score(self) -> Any:
@@ -77,33 +82,40 @@ def evaluate(
     if lumped := lump_observations(model):
         model, tables = lumped.model, lumped.averaged(tables)
     process = Process.of(model)
-    if discount is not None:
+    if discount is None:
+        return LongRuns(model, process, len(tables), tables.__getitem__).evaluation(
+            objective, which
+        )
+    chances = _observation_chances(model, process)
+    averaging = summing(process.state, model.n_states).tocsr() * chances
+    averaging.eliminate_zeros()
+
+    def worth(paying: Process) -> tuple[np.ndarray, Any]:
         by_node = (
-            _totals(model, process, tables)
-            if discount == 1
-            else _discounted(process, tables, discount)
+            _totals(paying, tables) if discount == 1 else _discounted(paying, tables, discount)
         )
-        averaging = summing(process.state, model.n_states).tocsr() * _observation_chances(
-            model, process
+        values = np.where(occurs, (averaging @ by_node.T).T, np.nan)
+        return values[which], start_total(process.start, by_node)[which]
+
+    values, start_value = worth(process)
+    if np.isnan(start_value).any():
+        raise ModelError(
+            f"in model {model.name!r} the policy has no expected total: it may never finish, with "
+            "both gains and losses that are unbounded. Give a discount below 1"
         )
-        averaging.eliminate_zeros()
-        values, start_value = (averaging @ by_node.T).T, start_total(process.start, by_node)
-        return DiscountedEvaluation(np.where(occurs, values, np.nan)[which], start_value[which])
-    runs = LongRuns(model, process, len(tables), tables.__getitem__)
-    return runs.evaluation(objective, which)
+    measures, by_state = {}, {}
+    for name, amounts in measure_tables(model).items():
+        amounts[model.terminal & (discount == 1)] = 0
+        by_state[name], measures[name] = worth(replace(process, reward=amounts.flat[process.pair]))
+    return DiscountedEvaluation(values, start_value, measures, by_state)
 
 
-def _totals(model: Model, process: Process, tables: np.ndarray) -> np.ndarray:
+def _totals(process: Process, tables: np.ndarray) -> np.ndarray:
     totals = np.empty((len(tables), process.n_nodes))
     for k, table in enumerate(tables):
         weights = table[process.cells]
         reward = process.by_node(weights * process.reward)
         totals[k] = chain_totals(process.mixed_chain(weights), reward)
-    if np.isnan(start_total(process.start, totals)).any():
-        raise ModelError(
-            f"in model {model.name!r} the policy has no expected total: it may never finish, with "
-            "both gains and losses that are unbounded. Give a discount below 1"
-        )
     return totals
 
 

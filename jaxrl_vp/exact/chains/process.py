@@ -66,7 +66,7 @@ class Process:
         node, action = np.nonzero(model.allowed[state])
         pair = state[node] * model.n_actions + action
 
-        reward = _pair_means(model, outcomes.reward)
+        reward = pair_means(model, outcomes.reward)
         squares = outcomes.probability * (outcomes.reward - reward[model.pair]) ** 2
         arrival = node_index(model, outcomes.next_state, outcomes.observation)
         successors = sparse.csr_array(
@@ -82,7 +82,7 @@ class Process:
             pair=pair,
             reward=reward[pair],
             spread=np.bincount(model.pair, squares)[pair],
-            duration=_pair_means(model, outcomes.duration)[pair],
+            duration=pair_means(model, outcomes.duration)[pair],
             successors=successors[pair],
         )
 
@@ -204,7 +204,7 @@ class Process:
         return per_step, per_step / chain.class_means(duration)[chain.classes]
 
 
-def _pair_means(model: Model, values: np.ndarray) -> np.ndarray:
+def pair_means(model: Model, values: np.ndarray) -> np.ndarray:
     """The mean of a column over each (state, action)'s outcomes, whatever their order and sizes."""
     probability = model.outcomes.probability
     first = np.flatnonzero(np.diff(model.pair, prepend=-1))
@@ -218,6 +218,12 @@ def _pair_means(model: Model, values: np.ndarray) -> np.ndarray:
     means = np.zeros(model.allowed.size)
     means[model.pair[first]] = np.clip(sums / np.add.reduceat(probability, first), low, high)
     return means
+
+
+def measure_tables(model: Model) -> dict[str, np.ndarray]:
+    """Return each measure's expected amount in one transition, (S, A)."""
+    shape = model.allowed.shape
+    return {name: pair_means(model, x).reshape(shape) for name, x in model.measures.items()}
 
 
 def typical_size(amounts: np.ndarray) -> float:

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxrl_vp.exact.chains.long_run import Chain
-from jaxrl_vp.exact.chains.process import Branches, Process, reward_table
+from jaxrl_vp.exact.chains.process import Branches, Process, measure_tables, reward_table
 from jaxrl_vp.exact.chains.small_chains import biases, long_run_rates
 from jaxrl_vp.model import Model
 from jaxrl_vp.objectives import MeanCVaR, Objective, Utility
@@ -70,6 +70,12 @@ class Evaluation(Rates):
     def frequencies(self) -> np.ndarray:
         """How often each action is taken in each state, per unit of time: (..., S, A)."""
         return self._runs.frequencies.reshape(-1, *self._runs.model.allowed.shape)[self._which]
+
+    @cached_property
+    def measures(self) -> dict[str, Any]:
+        """The rate of each of the model's measures, by name."""
+        tables = measure_tables(self._runs.model)
+        return {name: (self.frequencies * x).sum(axis=(-2, -1)) for name, x in tables.items()}
 
     @cached_property
     def time_share(self) -> np.ndarray:

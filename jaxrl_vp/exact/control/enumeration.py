@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxrl_vp.errors import ModelError, check_penalty
 from jaxrl_vp.exact.arguments import check_model
+from jaxrl_vp.exact.chains.process import measure_tables
 from jaxrl_vp.exact.chains.rates import LongRuns
-from jaxrl_vp.exact.display import Tabular, frame, policy_labels
+from jaxrl_vp.exact.display import Tabular, frame, policy_labels, with_measures
 from jaxrl_vp.exact.notes import long_run_note
 from jaxrl_vp.model import Model
 
@@ -50,6 +52,15 @@ class Enumeration(Tabular):
         """The action indices of the policy with the best score."""
         return self.policies[self.score.argmax()]
 
+    @cached_property
+    def measures(self) -> dict[str, np.ndarray]:
+        """Each policy's rate of each of the model's measures, by name."""
+        tables = {name: x.ravel() for name, x in measure_tables(self.model).items()}
+        parts = np.array_split(self.policies, len(self.policies) // _PART + 1) if tables else []
+        runs = (LongRuns.of_actions(self.model, part) for part in parts)
+        rates = [[each.frequencies @ x for x in tables.values()] for each in runs]
+        return {name: np.concatenate([x[k] for x in rates]) for k, name in enumerate(tables)}
+
     def heading(self) -> str:
         """Return the line that is printed above the table."""
         return f"{self.model.name} at penalty {self.penalty:g}: {len(self.policies):,} policies"
@@ -57,7 +68,8 @@ class Enumeration(Tabular):
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each policy, with its actions and its rates."""
         amounts = self.shown(mean=self.mean, variance=self.variance, score=self.score)
-        return frame(policy=policy_labels(self.model, self.policies), **amounts)
+        table = frame(policy=policy_labels(self.model, self.policies), **amounts)
+        return with_measures(table, self.measures)
 
 
 def can_enumerate(model: Model) -> bool:

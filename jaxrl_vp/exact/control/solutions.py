@@ -1,14 +1,18 @@
 """What the solvers return."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from jaxrl_vp.exact.chains.evaluation import DiscountedEvaluation, evaluate
+from jaxrl_vp.exact.chains.process import measure_tables
 from jaxrl_vp.exact.chains.rates import Evaluation
 from jaxrl_vp.exact.control.totals import start_total
-from jaxrl_vp.exact.display import Tabular, frame, json_safe
+from jaxrl_vp.exact.display import Tabular, frame, json_measures, json_safe, with_measures
 from jaxrl_vp.model import Model
+from jaxrl_vp.support.documents import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +25,17 @@ class _PolicyAnswer(Tabular):
     note: str | None
 
     _keys: ClassVar[tuple[str, ...]]
+    _measures_title: ClassVar[str]
+
+    @property
+    def measures(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    def parts(self) -> list[str | Table]:
+        """Return the paragraphs and tables that are shown, in order."""
+        heading, *rest = super().parts()
+        listed = ", ".join(f"{name} {amount:.7g}" for name, amount in self.measures.items())
+        return [heading, *[f"{self._measures_title}: {listed}"] * bool(listed), *rest]
 
     @property
     def actions(self) -> dict[str, str]:
@@ -31,6 +46,7 @@ class _PolicyAnswer(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as JSON values. Amounts are rewards, even in a model of costs."""
         values = {key: json_safe(getattr(self, key)) for key in ("policy", *self._keys)}
+        values |= json_measures(self.measures)
         return values | {"actions": self.actions, "costs": self.model.costs, "note": self.note}
 
     def _frame(self, **columns: Any) -> "pd.DataFrame":
@@ -44,6 +60,12 @@ class PolicyRates(_PolicyAnswer):
     evaluation: Evaluation
 
     _keys: ClassVar[tuple[str, ...]] = ("mean", "variance", "total_variance", "time_share")
+    _measures_title = "Measures per unit of time"
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """The rate of each of the model's measures, by name."""
+        return {name: float(rate) for name, rate in self.evaluation.measures.items()}
 
     @property
     def mean(self) -> float:
@@ -66,8 +88,10 @@ class PolicyRates(_PolicyAnswer):
         return self.evaluation.time_share
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each state, with its action and its share of time."""
-        return self._frame(time_share=self.time_share)
+        """Return a row for each state: its action, share of time and part of each measure."""
+        tables, frequencies = measure_tables(self.model), self.evaluation.frequencies
+        parts = {name: (frequencies * table).sum(axis=1) for name, table in tables.items()}
+        return with_measures(self._frame(time_share=self.time_share), parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,6 +147,16 @@ class DiscountedSolution(_PolicyAnswer):
     time_share: np.ndarray
 
     _keys = ("discount", "values", "start_value", "time_share", "q")
+    _measures_title = "Measures from the start"
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """The expected discounted total of each of the model's measures, from the start."""
+        return {name: float(self._evaluation.measures[name]) for name in self.model.measures}
+
+    @cached_property
+    def _evaluation(self) -> DiscountedEvaluation:
+        return evaluate(self.model, self.policy, discount=self.discount)
 
     @property
     def start_value(self) -> float:
@@ -140,5 +174,6 @@ class DiscountedSolution(_PolicyAnswer):
         return f"{self.model.name} at discount {self.discount:.15g}: {amounts}"
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each state: its label, its action's, its value and its share of time."""
-        return self._frame(**self.shown(value=self.values), time_share=self.time_share)
+        """Return a row for each state: its action, value, share of time and measures' values."""
+        table = self._frame(**self.shown(value=self.values), time_share=self.time_share)
+        return with_measures(table, {k: self._evaluation.measure_values[k] for k in self.measures})

@@ -21,7 +21,14 @@ from jaxrl_vp.exact.control.enumeration import can_enumerate, enumerate_policies
 from jaxrl_vp.exact.control.policy_iteration import unsettled
 from jaxrl_vp.exact.control.solutions import PolicyRates, Solution
 from jaxrl_vp.exact.control.solving import completed_solution
-from jaxrl_vp.exact.display import Tabular, frame, json_safe, policy_labels
+from jaxrl_vp.exact.display import (
+    Tabular,
+    frame,
+    json_measures,
+    json_safe,
+    policy_labels,
+    with_measures,
+)
 from jaxrl_vp.exact.notes import joined, long_run_note
 from jaxrl_vp.exact.searches.variance import (
     LEAST_VARIANCE,
@@ -77,6 +84,11 @@ class Frontier(Tabular):
         """Each policy's variance of the total reward, per unit of time."""
         return self._evaluation.total_variance
 
+    @property
+    def measures(self) -> dict[str, np.ndarray]:
+        """Each policy's rate of each of the model's measures, by name."""
+        return self._evaluation.measures
+
     def __len__(self) -> int:
         return len(self.policies)
 
@@ -104,15 +116,16 @@ class Frontier(Tabular):
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each interval. `policy` lists the actions, in the states' order."""
-        return frame(
-            **self.shown(**self._columns()), policy=policy_labels(self.model, self.policies)
-        )
+        labels = policy_labels(self.model, self.policies)
+        return with_measures(frame(**self.shown(**self._columns()), policy=labels), self.measures)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as JSON values, with None for infinity. Amounts are rewards."""
         columns = self._columns() | {"policies": self.policies}
         values = {key: json_safe(column) for key, column in columns.items()}
-        return values | {"costs": self.model.costs, "note": self.note}
+        return (
+            values | json_measures(self.measures) | {"costs": self.model.costs, "note": self.note}
+        )
 
     def _columns(self) -> dict[str, np.ndarray]:
         keys = "penalty_from", "penalty_to", "mean", "variance", "total_variance"
