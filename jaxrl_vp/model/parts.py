@@ -35,8 +35,8 @@ class Outcomes:
         return replace(self, **columns)
 
     def take(self, index: np.ndarray) -> "Outcomes":
-        taken = Outcomes(*(column[index] for column in self))
-        return taken._replace(measures={name: x[index] for name, x in self.measures.items()})
+        columns = {name: getattr(self, name)[index] for name in COLUMNS}
+        return Outcomes(**columns, measures={name: x[index] for name, x in self.measures.items()})
 
     def extended(self, *others: "Outcomes") -> "Outcomes":
         """Append other outcomes. Where they lack one of our measures, it is 0."""
@@ -45,7 +45,8 @@ class Outcomes:
             name: np.concatenate([x.measures.get(name, np.zeros(len(x.state))) for x in parts])
             for name in self.measures
         }
-        return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))._replace(measures=measures)
+        columns = {name: np.concatenate([getattr(x, name) for x in parts]) for name in COLUMNS}
+        return Outcomes(**columns, measures=measures)
 
     def merged(self) -> "Outcomes":
         """Add up outcomes that agree in all but probability, and sort them."""
