@@ -5,6 +5,7 @@ from jaxrl_vp.exact.chains.evaluation import DiscountedEvaluation, evaluate
 from jaxrl_vp.exact.chains.policy_tables import policy_table
 from jaxrl_vp.exact.chains.rates import Evaluation, Rates
 from jaxrl_vp.exact.control.bellman import bellman_solutions, local_solution
+from jaxrl_vp.exact.control.bought import RiskComparison
 from jaxrl_vp.exact.control.enumeration import Enumeration, enumerate_policies
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
 from jaxrl_vp.exact.control.solving import solve
@@ -31,6 +32,7 @@ __all__ = [
     "LeastRisk",
     "QPath",
     "Rates",
+    "RiskComparison",
     "Solution",
     "TDFixedPoint",
     "bellman_solutions",

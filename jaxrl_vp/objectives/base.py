@@ -1,7 +1,8 @@
 """The two classes that an objective extends."""
 
 import dataclasses
-from typing import Any
+import math
+from typing import Any, ClassVar, Self
 
 from jaxrl_vp.errors import ModelError
 
@@ -15,6 +16,10 @@ class Objective:
 
     Attributes:
         discount: The factor for each transition, or None for a long-run objective.
+        risk_setting: The name of a setting x, if the score is the mean less x times some risk.
+            `vp.exact.frontier` then varies it, from 0 to `risk_setting_limit`.
+        risk_setting_limit: The largest value of that setting.
+        risk_name: What tables call that risk.
 
     Examples:
         >>> import jaxrl_vp as vp
@@ -28,6 +33,9 @@ class Objective:
     """
 
     discount: float | None = None
+    risk_setting: ClassVar[str | None] = None
+    risk_setting_limit: ClassVar[float] = math.inf
+    risk_name: ClassVar[str] = "risk"
 
     def check(self) -> None:
         """Raise `InputError` if a setting is out of range."""
@@ -41,7 +49,30 @@ class Objective:
     @property
     def is_risk_neutral(self) -> bool:
         """Whether the score is just the mean, or the discounted value."""
-        return False
+        return self.risk_setting is not None and not getattr(self, self.risk_setting)
+
+    def priced(self, price: float) -> Self:
+        """Put another price on risk.
+
+        Args:
+            price: The new value of the `risk_setting`.
+
+        Returns:
+            A copy with that value, or the objective itself if it has no such setting.
+        """
+        own: Any = self
+        return dataclasses.replace(own, **{self.risk_setting: price}) if self.risk_setting else self
+
+    def risk(self, rates: Any) -> Any:
+        """Measure the risk that the objective puts a price on.
+
+        Args:
+            rates: The policies' `vp.exact.Evaluation`.
+
+        Returns:
+            Each policy's mean, less its score at a price of 1.
+        """
+        return rates.mean - self.priced(1.0).score(rates)
 
     def score(self, rates: Any) -> Any:
         """Score policies exactly. Larger is better.
@@ -78,7 +109,9 @@ class Utility(Objective):
     learners rely on. The level is the mean for `MeanVariance`, and the quantile for `MeanCVaR`.
     The methods take NumPy arrays or traced JAX arrays, and broadcast.
 
-    A utility with no level, such as `Downside`, defines `utility` alone.
+    `vp.exact.solve` finds the global optimum if the utility is concave in the level, and the best
+    level lies within the range of the rewards. A utility with no level, such as `Downside`,
+    defines `utility` alone.
 
     Attributes:
         has_level: Whether `utility` depends on the level.
@@ -133,3 +166,29 @@ class Utility(Objective):
             One number for each policy.
         """
         return rates.utility(self)
+
+    def risk(self, rates: Any) -> Any:
+        """Measure the rate at which utility falls short of reward, at a price of 1.
+
+        Args:
+            rates: The policies' `vp.exact.Evaluation`.
+
+        Returns:
+            One number for each policy.
+        """
+        if type(self).score is not Utility.score:
+            return super().risk(rates)
+        return 0.0 - rates.utility(RiskAlone(self.priced(1.0)))
+
+
+class RiskAlone(Utility):
+    """A utility less the reward. Taking it away term by term keeps the digits of a small risk."""
+
+    def __init__(self, whole: Utility) -> None:
+        self.whole, self.has_level = whole, whole.has_level
+
+    def utility(self, reward: Any, level: Any) -> Any:
+        return self.whole.utility(reward, level) - reward
+
+    def best_level(self, rewards: Any, weights: Any) -> Any:
+        return self.whole.best_level(rewards, weights)

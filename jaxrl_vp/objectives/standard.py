@@ -46,16 +46,13 @@ class MeanVariance(Utility):
 
     penalty: float = 0.0
     has_level = True
+    risk_setting, risk_name = "penalty", "variance"
 
     def check(self) -> None:
         check_penalty(self.penalty)
 
     def describe(self) -> str:
         return f"penalty {self.penalty:g}" if self.penalty else "average reward"
-
-    @property
-    def is_risk_neutral(self) -> bool:
-        return not self.penalty
 
     def utility(self, reward: Any, level: Any) -> Any:
         return reward - self.penalty * (reward - level) ** 2
@@ -65,6 +62,9 @@ class MeanVariance(Utility):
 
     def best_level(self, rewards: Any, weights: Any) -> Any:
         return (weights * rewards).sum(axis=-1) / weights.sum(axis=-1)
+
+    def risk(self, rates: Any) -> Any:
+        return rates.variance
 
     def score(self, rates: Any) -> Any:
         return rates.mean - self.penalty * rates.variance if self.penalty else rates.mean

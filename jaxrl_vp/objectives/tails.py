@@ -20,11 +20,18 @@ class MeanCVaR(Utility):
     Attributes:
         tail: The share of transitions that count as the worst, above 0 and at most 1.
         weight: The weight of CVaR, from 0 to 1. The mean has the rest.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> best = vp.exact.solve(vp.problems.load("gosavi-2"), risk=vp.MeanCVaR(tail=0.1))
+        >>> best.policy.tolist(), round(best.score, 3)
+        ([1, 0], 5.0)
     """
 
     tail: float = 0.1
     weight: float = 1.0
     has_level = True
+    risk_setting, risk_setting_limit, risk_name = "weight", 1.0, "cvar"
 
     def check(self) -> None:
         check_number("tail", self.tail, above=0, at_most=1)
@@ -61,11 +68,18 @@ class Downside(Utility):
         target: The reward of a transition below which there is a shortfall.
         penalty: The price of a unit of shortfall.
         power: 2 prices the squared shortfall, 1 the shortfall, and 0 the chance of one.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> risk = vp.Downside(target=5, penalty=1)
+        >>> print(f"{vp.exact.evaluate(vp.problems.load('gosavi-2'), [1, 1], risk=risk).score:.2f}")
+        8.50
     """
 
     target: float
     penalty: float
     power: float = 2
+    risk_setting, risk_name = "penalty", "shortfall"
 
     def check(self) -> None:
         check_number("target", self.target)
@@ -75,10 +89,6 @@ class Downside(Utility):
     def describe(self) -> str:
         power = f" to the power {self.power:g}" * (self.power != 1)
         return f"penalty {self.penalty:g} on shortfall below {self.target:g}{power}"
-
-    @property
-    def is_risk_neutral(self) -> bool:
-        return not self.penalty
 
     def utility(self, reward: Any, level: Any = 0.0) -> Any:
         shortfall = _positive_part(self.target - reward)

@@ -7,6 +7,7 @@ import html
 import io
 import numbers
 import os
+import shutil
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -156,9 +157,14 @@ def _shortened(cells: list[str], widest: int | None) -> list[str]:
     return short if len(set(short)) == len(set(cells)) else list(map(printable, cells))
 
 
+def terminal_width() -> int:
+    """Return the most characters to put on a line."""
+    return min(shutil.get_terminal_size((_WIDTH, 1)).columns, _WIDTH)
+
+
 def wrapped(sentences: str) -> str:
     """Break a paragraph into lines for a terminal."""
-    return textwrap.fill(printable(sentences), _WIDTH, break_on_hyphens=False)
+    return textwrap.fill(printable(sentences), terminal_width(), break_on_hyphens=False)
 
 
 def to_text(parts: Iterable[str | Table], gap: str = "\n\n") -> str:

@@ -20,6 +20,7 @@ from scipy import sparse
 from jaxrl_vp.exact.chains.long_run import Chain
 from jaxrl_vp.exact.chains.process import Branches, Process, measure_tables, reward_table
 from jaxrl_vp.exact.chains.small_chains import biases, long_run_rates
+from jaxrl_vp.exact.progress import report
 from jaxrl_vp.model import Model
 from jaxrl_vp.objectives import MeanCVaR, Objective, Utility
 
@@ -114,7 +115,7 @@ class Evaluation(Rates):
         Returns:
             The utility per unit of time.
         """
-        return self._runs.utility(objective)[0][self._which]
+        return self._runs.utility(objective)[self._which]
 
 
 class LongRuns:
@@ -143,6 +144,7 @@ class LongRuns:
             self.mean[batch], self.variance[batch], _ = process.moments(per_step.T, per_time.T)
             self.frequencies[batch] = (to_pairs @ per_time).T
             self._per_time[:, batch] = rates[1]
+            report(scored=weights.shape[1])
 
     @classmethod
     def of_actions(
@@ -159,9 +161,9 @@ class LongRuns:
         return Evaluation(self.mean[which], self.variance[which], objective, self, which)
 
     def utility(self, objective: Utility) -> np.ndarray:
-        """Return each policy's rate of utility at its best level, and that level."""
+        """Return each policy's rate of utility at its best level."""
         rewards, chances = reward_table(self.model)
-        found, size = np.empty((2, self.count)), _BATCH_ENTRIES // len(rewards) + 1
+        found, size = np.empty(self.count), _BATCH_ENTRIES // len(rewards) + 1
         for first in range(0, self.count, size):
             weights = self.frequencies[first : first + size] @ chances
             occurs = weights.any(axis=0)
@@ -169,7 +171,7 @@ class LongRuns:
             level = objective.best_level(rewards[occurs], weights)
             with np.errstate(over="ignore", invalid="ignore"):  # only rewards that occur count
                 terms = weights * objective.utility(rewards[occurs], level[:, None])
-            found[:, first : first + size] = terms.sum(axis=1, where=weights > 0), level
+            found[first : first + size] = terms.sum(axis=1, where=weights > 0)
         return found
 
     @cached_property

@@ -9,6 +9,7 @@ global optimum is one, but there may be others.
 """
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,17 +18,18 @@ from jaxrl_vp.errors import check_number, check_penalty
 from jaxrl_vp.exact.control.policy_iteration import unsettled
 from jaxrl_vp.exact.control.solutions import Solution
 from jaxrl_vp.exact.control.solving import as_solution, completed_solution
-from jaxrl_vp.exact.searches.variance import (
-    LEAST_VARIANCE,
+from jaxrl_vp.exact.searches.base import (
+    LEAST_RISK,
     MOST_MEAN,
     MOST_PROBES,
     RELATIVE_TIE,
     Candidate,
     Probe,
-    VarianceSearch,
     Weights,
 )
+from jaxrl_vp.exact.searches.variance import VarianceSearch
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance
 
 
 def local_solution(model: Model, penalty: float, centre: float | None = None) -> Solution:
@@ -46,9 +48,11 @@ def local_solution(model: Model, penalty: float, centre: float | None = None) ->
     """
     search, weights = VarianceSearch(model), Weights(check_penalty(penalty))
     if centre is None:
-        centre = search.best(MOST_MEAN).step_mean
+        centre = search.best(MOST_MEAN).level
     optimum = search.climb(weights, check_number("centre", centre), None)
-    return as_solution(search, optimum, weights.penalty)
+    return as_solution(
+        search, optimum.policy, optimum, MeanVariance(weights.penalty), is_global=False
+    )
 
 
 def bellman_solutions(model: Model, penalty: float) -> list[Solution]:
@@ -69,17 +73,19 @@ def bellman_solutions(model: Model, penalty: float) -> list[Solution]:
     found = [search.best(weights)]
     for point in curves.trace() if weights.penalty else []:
         is_new = not any(_same_rates(point, other) for other in found)
-        if is_new and curves.is_on_top(point, point.step_mean):
+        if is_new and curves.is_on_top(point, point.level):
             found.append(point)
     found.sort(key=lambda point: -point.score(weights))
-    return [completed_solution(search, point, weights.penalty) for point in found]
+    objective = MeanVariance(weights.penalty)
+    solutions = [completed_solution(search, point, objective) for point in found]
+    return [replace(each, is_global=k == 0) for k, each in enumerate(solutions)]
 
 
 def _same_rates(one: Candidate, other: Candidate) -> bool:
     return not any(
         a.beats(b, weights)
         for a, b in ((one, other), (other, one))
-        for weights in (MOST_MEAN, LEAST_VARIANCE)
+        for weights in (MOST_MEAN, LEAST_RISK)
     )
 
 
@@ -138,7 +144,7 @@ class _Curves:
         return Probe(centre, search.point(policy))
 
     def _earned(self, point: Candidate, centre: float, radius: float = 0.0) -> float:
-        miss = (point.step_mean - centre) ** 2 - radius**2
+        miss = (point.level - centre) ** 2 - radius**2
         return point.score(self.weights) - self.weights.penalty * miss / point.step_duration
 
     def _beats(self, one: Candidate, other: Candidate, centre: float, radius: float = 0.0) -> bool:
@@ -147,7 +153,7 @@ class _Curves:
         return earned[0] - earned[1] > rounding + 100 * RELATIVE_TIE * max(map(abs, earned))
 
     def _crossing(self, low: Probe, high: Probe) -> float:
-        a, b = low.centre, high.centre
+        a, b = low.level, high.level
         while a < (centre := (a + b) / 2) < b:  # floats allow some 2,000 halvings
             if self._earned(low.point, centre) > self._earned(high.point, centre):
                 a = centre

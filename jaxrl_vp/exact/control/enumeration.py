@@ -1,6 +1,7 @@
 """Every deterministic policy of a small model, scored, as in Gosavi's Table 2."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from jaxrl_vp.exact.chains.process import measure_tables
 from jaxrl_vp.exact.chains.rates import LongRuns
 from jaxrl_vp.exact.display import Tabular, frame, policy_labels, with_measures
 from jaxrl_vp.exact.notes import long_run_note
+from jaxrl_vp.exact.progress import report
 from jaxrl_vp.model import Model
 
 if TYPE_CHECKING:
@@ -93,6 +95,15 @@ def enumerate_policies(model: Model, penalty: float = 0.0) -> Enumeration:
     """
     check_model(model)
     penalty = check_penalty(penalty)
+    policies = all_policies(model)
+    runs = (LongRuns.of_actions(model, part) for part in in_parts(policies))
+    mean, variance = np.hstack([(each.mean, each.variance) for each in runs])
+    note = long_run_note(model, policies[(mean - penalty * variance).argmax()], "The best policy")
+    return Enumeration(model, penalty, policies, mean, variance, note)
+
+
+def all_policies(model: Model) -> np.ndarray:
+    """Return every deterministic memoryless policy, as action indices."""
     allowed = model.allowed_by_observation
     counts = allowed.sum(axis=1)
     if not can_enumerate(model):
@@ -106,8 +117,12 @@ def enumerate_policies(model: Model, penalty: float = 0.0) -> Enumeration:
     for observation in reversed(range(len(counts))):
         numbers, digit = np.divmod(numbers, counts[observation])
         policies[:, observation] = np.flatnonzero(allowed[observation])[digit]
-    parts = np.array_split(policies, len(policies) // _PART + 1)
-    runs = (LongRuns.of_actions(model, part) for part in parts)
-    mean, variance = np.hstack([(each.mean, each.variance) for each in runs])
-    note = long_run_note(model, policies[(mean - penalty * variance).argmax()], "The best policy")
-    return Enumeration(model, penalty, policies, mean, variance, note)
+    return policies
+
+
+def in_parts(policies: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield so few policies at a time that their frequencies fit in memory."""
+    for first in range(0, len(policies), _PART):
+        yield policies[first : first + _PART]
+        if len(policies) > _PART:
+            report(done=f"{min((first + _PART) / len(policies), 1):.0%}")

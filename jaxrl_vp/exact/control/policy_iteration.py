@@ -20,6 +20,7 @@ from jaxrl_vp.exact.chains.graphs import route
 from jaxrl_vp.exact.chains.long_run import TOLERANCE, Bias, Chain, differences, too_nearly_reducible
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.control.warm_start import sweep_outward, warm_start
+from jaxrl_vp.exact.progress import report
 
 TINY = 30  # nodes; up to here a warm start costs more than it saves
 ROUNDING = 4 * np.finfo(float).eps
@@ -155,6 +156,7 @@ class PolicyIteration(ABC):
         A merit is above 0 only if the choice is better than the policy's own by more than rounding.
         """
         self.evaluations += 1
+        report(scored=1)
         process, chain = self.process, self.chain(policy)
         bias = chain.bias(reward[policy], duration[policy])
         lead, size, noise = advantages(process, bias, reward, duration)

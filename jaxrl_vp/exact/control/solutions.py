@@ -9,9 +9,11 @@ import numpy as np
 from jaxrl_vp.exact.chains.evaluation import DiscountedEvaluation, evaluate
 from jaxrl_vp.exact.chains.process import measure_tables
 from jaxrl_vp.exact.chains.rates import Evaluation
+from jaxrl_vp.exact.control.bought import RiskComparison
 from jaxrl_vp.exact.control.totals import start_total
 from jaxrl_vp.exact.display import Tabular, frame, json_measures, json_safe, with_measures
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance, Objective
 from jaxrl_vp.support.documents import Table
 
 if TYPE_CHECKING:
@@ -93,6 +95,24 @@ class PolicyRates(_PolicyAnswer):
         parts = {name: (frequencies * table).sum(axis=1) for name, table in tables.items()}
         return with_measures(self._frame(time_share=self.time_share), parts)
 
+    @cached_property
+    def comparison(self) -> RiskComparison:
+        """The policy's mean and risks, beside those of the risk-neutral policy."""
+        return RiskComparison.of(self.model, self.evaluation)
+
+    @property
+    def _is_risk_averse(self) -> bool:
+        return True
+
+    def parts(self) -> list[str | Table]:
+        """Return the paragraphs and tables that are shown, in order."""
+        return super().parts() + (["", *self.comparison.parts()] if self._is_risk_averse else [])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes as JSON values. Amounts are rewards, even in a model of costs."""
+        comparison = self.comparison.to_dict() if self._is_risk_averse else None
+        return super().to_dict() | {"comparison": comparison}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(PolicyRates):
@@ -106,25 +126,47 @@ class Solution(PolicyRates):
         note: What the numbers alone would hide, in words, or None.
         evaluation: The policy's rates. `mean`, `variance`, `total_variance`, `time_share` and
             `score` are also attributes of the solution.
-        penalty: The price of a unit of variance.
         q: The relative Q-values (S, A), with NaN at barred actions. Those of the policy's own
-            actions have a long-run mean of 0.
+            actions have a long-run mean of 0. All are NaN if the objective has no Bellman equation.
+        is_global: Whether no deterministic policy has a better score. If not, the policy is the
+            best that a local search found.
     """
 
-    penalty: float
     q: np.ndarray
+    is_global: bool
 
-    _keys = ("penalty", "score", *PolicyRates._keys, "q")
+    _keys = ("penalty", "score", "is_global", *PolicyRates._keys, "q")
 
     @property
     def score(self) -> float:
         """The value of the objective."""
-        return self.mean - self.penalty * self.variance
+        return float(self.evaluation.score)
+
+    @property
+    def objective(self) -> Objective:
+        """What the policy maximises."""
+        return self.evaluation.objective
+
+    @property
+    def penalty(self) -> float:
+        """The objective's penalty, or 0 if it has none."""
+        return getattr(self.objective, "penalty", 0.0)
+
+    @property
+    def _is_risk_averse(self) -> bool:
+        return not self.objective.is_risk_neutral
 
     def heading(self) -> str:
         """Return the line that is printed above the table."""
-        amounts = self.listed(mean=self.mean, variance=self.variance, score=self.score)
-        return f"{self.model.name} at penalty {self.penalty:g}: {amounts}"
+        if type(self.objective) is MeanVariance:
+            amounts = self.listed(mean=self.mean, variance=self.variance, score=self.score)
+            return f"{self.model.name} at penalty {self.penalty:g}: {amounts}"
+        amounts = self.listed(mean=self.mean, score=self.score)
+        return f"{self.model.name}, {self.objective.describe()}: {amounts}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes as JSON values. Amounts are rewards, even in a model of costs."""
+        return {"objective": self.objective.describe()} | super().to_dict()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,17 +4,21 @@ from typing import Any, overload
 
 import numpy as np
 
-from jaxrl_vp.errors import ModelError
+from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
+from jaxrl_vp.exact.chains.policy_tables import policy_table
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.chains.rates import LongRuns
 from jaxrl_vp.exact.control.policy_iteration import GainOptimum, RateIteration
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
 from jaxrl_vp.exact.control.totals import best_totals
 from jaxrl_vp.exact.notes import joined, long_run_note, unfinished_note
-from jaxrl_vp.exact.searches.variance import Candidate, VarianceSearch, Weights
+from jaxrl_vp.exact.progress import showing
+from jaxrl_vp.exact.searches.base import Candidate, Search, Weights
+from jaxrl_vp.exact.searches.registry import search_for
+from jaxrl_vp.exact.searches.variance import VarianceSearch
 from jaxrl_vp.model import Model
-from jaxrl_vp.objectives import MeanVariance, Objective
+from jaxrl_vp.objectives import Objective
 
 _NO_Q = (
     "The Q-values are NaN: other optimal policies take so long to settle that floats cannot hold "
@@ -24,18 +28,29 @@ _NO_Q = (
 
 @overload
 def solve(
-    model: Model, penalty: float = 0.0, *, discount: None = None, risk: Any = None
+    model: Model,
+    penalty: float = 0.0,
+    *,
+    discount: None = None,
+    risk: Any = None,
+    exhaustive: bool | None = None,
+    progress: bool | None = None,
 ) -> Solution: ...
 @overload
-def solve(model: Model, *, discount: float) -> DiscountedSolution: ...
+def solve(model: Model, *, discount: float, progress: bool | None = None) -> DiscountedSolution: ...
 def solve(
     model: Model,
     penalty: float = 0.0,
     *,
     discount: float | None = None,
     risk: Objective | None = None,
+    exhaustive: bool | None = None,
+    progress: bool | None = None,
 ) -> Solution | DiscountedSolution:
-    """Return a globally optimal deterministic policy of an MDP or SMDP.
+    """Find the best deterministic policy of an MDP or SMDP.
+
+    The optimum is global, unless the objective has no Bellman equation and the model is too large
+    to enumerate. The answer's `is_global` says which.
 
     Args:
         model: A fully observed model.
@@ -44,6 +59,9 @@ def solve(
         discount: Maximise the discounted value instead, with one factor for each transition. At
             1 that is the expected total of an episode.
         risk: Any objective, in place of `penalty` or `discount`.
+        exhaustive: For an objective with no Bellman equation, whether to score every policy or to
+            search. By default every policy is scored if `enumerate_policies` takes the model.
+        progress: Whether a long solve reports on standard error. By default, in a terminal.
 
     Returns:
         The policy with its rates or, with a discount, its values.
@@ -60,38 +78,60 @@ def solve(
         ({'1': '1', '2': '2'}, 3.932)
     """
     objective = checked_objective(model, penalty, discount, risk, allows_total=True)
-    discount = objective.discount
-    if discount == 1:
-        return _solve_total(model)
-    if discount is not None:
-        return _solve_discounted(model, discount)
-    if not isinstance(objective, MeanVariance):
-        raise ModelError(f"there is no exact solver for {objective.describe()}")
-    penalty = objective.penalty
-    search, weights = VarianceSearch(model), Weights(penalty)
-    if not penalty:
-        return as_solution(search, search.respond(weights, 0.0, None), penalty)
-    return completed_solution(search, search.best(weights), penalty)
+    check_fully_observed(model)
+    with showing(progress):
+        if objective.discount == 1:
+            return _solve_total(model)
+        if objective.discount is not None:
+            return _solve_discounted(model, objective.discount)
+        if (actions := objective.solve(model)) is not None:
+            return _given(model, objective, actions)
+        if objective.is_risk_neutral:
+            return neutral_solution(model, objective)
+        search = search_for(objective)(model, objective, exhaustive)
+        return completed_solution(search, search.best(Weights.of(objective)), objective)
 
 
-def completed_solution(search: VarianceSearch, point: Candidate, penalty: float) -> Solution:
+def neutral_solution(model: Model, objective: Objective) -> Solution:
+    """Return the policy with the most mean."""
+    search = VarianceSearch(model)
+    optimum = search.respond(Weights(0.0), 0.0, None)
+    return as_solution(search, optimum.policy, optimum, objective)
+
+
+def completed_solution(search: Search, point: Candidate, objective: Objective) -> Solution:
     """Give a policy its Q-values, and the best choices in the states that it never visits."""
-    optimum = search.climb(Weights(penalty), point.step_mean, point.policy)
-    return as_solution(search, optimum, penalty)
+    optimum = search.completed(point, Weights.of(objective))
+    policy = point.policy if optimum is None else optimum.policy
+    return as_solution(search, policy, optimum, objective, search.is_global)
 
 
-def as_solution(search: VarianceSearch, optimum: GainOptimum, penalty: float) -> Solution:
-    """Wrap an optimum as an answer."""
-    model = search.model
-    policy, q = search.process.action[optimum.policy], q_table(model, optimum.q)
-    evaluation = LongRuns.of_actions(model, policy[None], optimum.chain).evaluation(
-        MeanVariance(penalty), 0
-    )
-    note = joined(long_run_note(model, policy), _NO_Q if np.isnan(optimum.q).all() else None)
-    return Solution(model, policy, note, evaluation, penalty, q)
+def as_solution(
+    search: Search,
+    choices: np.ndarray,
+    optimum: GainOptimum | None,
+    objective: Objective,
+    is_global: bool = True,
+) -> Solution:
+    """Wrap a policy as an answer, with the Q-values of its `optimum` if it has one."""
+    model, policy = search.model, search.process.action[choices]
+    runs = LongRuns.of_actions(model, policy[None], optimum and optimum.chain)
+    q = q_table(model, optimum.q if optimum else np.nan)
+    lost = _NO_Q if optimum and np.isnan(optimum.q).all() else None
+    note = joined(search.note, long_run_note(model, policy), lost)
+    return Solution(model, policy, note, runs.evaluation(objective, 0), q, is_global)
 
 
-def q_table(model: Model, by_choice: np.ndarray) -> np.ndarray:
+def _given(model: Model, objective: Objective, actions: Any) -> Solution:
+    """Wrap the policy that an objective's own solver returned."""
+    table = policy_table(actions, model.allowed, model.labels)
+    if table.ndim > 2 or (table.max(axis=1) < 1).any():
+        raise InputError(f"{type(objective).__name__}.solve must return one action for each state")
+    search = VarianceSearch(model)
+    return as_solution(search, search.process.choices(table.argmax(axis=1)), None, objective)
+
+
+def q_table(model: Model, by_choice: np.ndarray | float) -> np.ndarray:
     """Lay the values of choices out as (S, A), with NaN at barred actions."""
     q = np.full(model.allowed.shape, np.nan)
     q[model.allowed] = by_choice
@@ -99,7 +139,6 @@ def q_table(model: Model, by_choice: np.ndarray) -> np.ndarray:
 
 
 def _solve_discounted(model: Model, discount: float) -> DiscountedSolution:
-    check_fully_observed(model)
     process = Process.of(model)
     ending = process.discounted(discount)
     optimum = RateIteration(ending).optimise(ending.reward, ending.duration)
@@ -117,7 +156,6 @@ def _solve_discounted(model: Model, discount: float) -> DiscountedSolution:
 
 
 def _solve_total(model: Model) -> DiscountedSolution:
-    check_fully_observed(model)
     process = Process.of(model)
     policy, values, visits = best_totals(model)
     actions, time = process.action[policy], visits * process.duration[policy]

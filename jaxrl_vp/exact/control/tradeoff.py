@@ -1,23 +1,26 @@
-"""What each unit of variance costs: the optimal policy for every penalty.
+"""What each unit of risk costs: the optimal policy for every penalty.
 
 A policy's score is a line in the penalty, and the best score is the upper envelope of those lines.
-Start from the policies with the most mean and the least variance, and solve where their lines
+Start from the policies with the most mean and the least risk, and solve where their lines
 cross. Either no policy is better there and they are neighbours, or the better one lies between
 them.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxrl_vp.errors import check_number, check_penalty
-from jaxrl_vp.exact.arguments import check_fully_observed
+from jaxrl_vp.errors import InputError, check_number
+from jaxrl_vp.exact.arguments import check_fully_observed, checked_long_run
 from jaxrl_vp.exact.chains.evaluation import evaluate
-from jaxrl_vp.exact.chains.rates import Evaluation
+from jaxrl_vp.exact.chains.rates import Evaluation, LongRuns
+from jaxrl_vp.exact.control.bought import as_shown, risk_profile
 from jaxrl_vp.exact.control.enumeration import can_enumerate, enumerate_policies
+from jaxrl_vp.exact.control.frontier_text import frontier_parts
 from jaxrl_vp.exact.control.policy_iteration import unsettled
 from jaxrl_vp.exact.control.solutions import PolicyRates, Solution
 from jaxrl_vp.exact.control.solving import completed_solution
@@ -30,16 +33,20 @@ from jaxrl_vp.exact.display import (
     with_measures,
 )
 from jaxrl_vp.exact.notes import joined, long_run_note
-from jaxrl_vp.exact.searches.variance import (
-    LEAST_VARIANCE,
+from jaxrl_vp.exact.progress import report, showing
+from jaxrl_vp.exact.searches.base import (
+    LEAST_RISK,
     MOST_MEAN,
     MOST_PROBES,
     RELATIVE_TIE,
     Candidate,
-    VarianceSearch,
+    Search,
     Weights,
 )
+from jaxrl_vp.exact.searches.registry import search_for
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import Objective
+from jaxrl_vp.support.documents import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,25 +56,33 @@ if TYPE_CHECKING:
 class Frontier(Tabular):
     """The optimal policy for each interval of penalties. Mean and risk fall from one to the next.
 
-    Iterating gives a `Solution` for each interval.
+    For `MeanCVaR` the penalty is its weight, which ends at 1. Iterating gives a `Solution` for each
+    interval.
 
     Attributes:
         model: The model that was solved.
         policies: Action indices (policies, S).
         penalty_from: The penalty from which each policy is optimal.
         note: What the numbers alone would hide, in words, or None.
+        is_global: Whether each policy is the global optimum, or only the best that was found.
     """
 
     model: Model
     policies: np.ndarray
     penalty_from: np.ndarray
     note: str | None
+    is_global: bool
     _evaluation: Evaluation
+
+    @property
+    def objective(self) -> Objective:
+        """The objective whose penalty varies."""
+        return self._evaluation.objective
 
     @property
     def penalty_to(self) -> np.ndarray:
         """The penalty up to which each policy is optimal."""
-        return np.append(self.penalty_from[1:], np.inf)
+        return np.append(self.penalty_from[1:], self.objective.risk_setting_limit)
 
     @property
     def mean(self) -> np.ndarray:
@@ -89,12 +104,26 @@ class Frontier(Tabular):
         """Each policy's rate of each of the model's measures, by name."""
         return self._evaluation.measures
 
+    @property
+    def cvar(self) -> np.ndarray:
+        """Each policy's mean of the worst 10% of rewards, or of the tail of a `MeanCVaR`."""
+        return self._profile["cvar"]
+
+    @property
+    def risk(self) -> np.ndarray:
+        """Each policy's amount of the risk that is priced: its score is mean - penalty * risk."""
+        return self.objective.risk(self._evaluation)
+
+    @cached_property
+    def _profile(self) -> dict[str, np.ndarray]:
+        return risk_profile(self._evaluation)
+
     def __len__(self) -> int:
         return len(self.policies)
 
     def __iter__(self) -> Iterator[Solution]:
         """The solution at a penalty inside each interval."""
-        last = 2 * self.penalty_from[-1]
+        last = min(2 * self.penalty_from[-1], self.penalty_to[-1])
         return map(self.at, [*(self.penalty_from[:-1] + self.penalty_from[1:]) / 2, last])
 
     def at(self, penalty: float) -> Solution:
@@ -106,37 +135,58 @@ class Frontier(Tabular):
         Returns:
             The solution. Where two intervals meet, it is the one with less risk.
         """
-        penalty, search = check_penalty(penalty), VarianceSearch(self.model)
+        limit = self.objective.risk_setting_limit
+        penalty = check_number(str(self.objective.risk_setting), penalty, at_least=0, at_most=limit)
+        objective = self.objective.priced(penalty)
+        search = search_for(objective)(self.model, objective, self.is_global)
         actions = self.policies[np.searchsorted(self.penalty_from, penalty, "right") - 1]
-        return completed_solution(search, search.point(search.process.choices(actions)), penalty)
+        return completed_solution(search, search.point(search.process.choices(actions)), objective)
 
     def heading(self) -> str:
         """Return the line that is printed above the table."""
-        return f"{self.model.name}: the optimal policy for each interval of penalties"
+        setting = self.objective.risk_setting
+        return f"{self.model.name}: the optimal policy for each {setting}"
+
+    def parts(self) -> list[str | Table]:
+        """Return the paragraphs and the table that are shown, which fit a terminal."""
+        parts = frontier_parts(self.model, self._evaluation, self.policies, self.penalty_from)
+        return [*parts, *filter(None, [self.note])]
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each interval. `policy` lists the actions, in the states' order."""
+        setting = self.objective.risk_setting
+        columns = {f"{setting}_from": self.penalty_from, f"{setting}_to": self.penalty_to}
+        for name, amount in self._profile.items():
+            suffix = "_cost" * (self.model.costs and name in ("mean", "cvar"))
+            columns[name + suffix] = as_shown(self.model, name, amount)
         labels = policy_labels(self.model, self.policies)
-        return with_measures(frame(**self.shown(**self._columns()), policy=labels), self.measures)
+        return with_measures(frame(**columns, policy=labels), self.measures)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as JSON values, with None for infinity. Amounts are rewards."""
-        columns = self._columns() | {"policies": self.policies}
+        keys = "penalty_from", "penalty_to", "policies", "risk", "is_global"
+        columns = {key: getattr(self, key) for key in keys} | self._profile
         values = {key: json_safe(column) for key, column in columns.items()}
         return (
             values | json_measures(self.measures) | {"costs": self.model.costs, "note": self.note}
         )
 
-    def _columns(self) -> dict[str, np.ndarray]:
-        keys = "penalty_from", "penalty_to", "mean", "variance", "total_variance"
-        return {key: getattr(self, key) for key in keys}
 
-
-def frontier(model: Model) -> Frontier:
+def frontier(
+    model: Model,
+    risk: Objective | None = None,
+    *,
+    exhaustive: bool | None = None,
+    progress: bool | None = None,
+) -> Frontier:
     """Find what each unit of risk costs: an optimal policy for every penalty from 0 up.
 
     Args:
         model: A fully observed model.
+        risk: The objective, by default `vp.MeanVariance`. Its own penalty is ignored, since that is
+            what varies. For `vp.MeanCVaR` the weight varies, from 0 to 1.
+        exhaustive: As for `solve`.
+        progress: Whether a long search reports on standard error. By default, in a terminal.
 
     Returns:
         The policies, the interval of penalties in which each is optimal, and their rates.
@@ -146,15 +196,33 @@ def frontier(model: Model) -> Frontier:
         >>> vp.exact.frontier(vp.problems.load("gosavi-2")).policies.tolist()
         [[1, 0], [1, 1], [0, 1], [0, 0]]
     """
-    search = VarianceSearch(model)
-    search.check_solvable(LEAST_VARIANCE)
-    points = [search.best(MOST_MEAN)]
-    ahead = [search.best(LEAST_VARIANCE)]
+    objective = checked_long_run(model, 0.0, risk).priced(1.0)
+    if not objective.risk_setting:
+        raise InputError(f"{objective.describe()} has no `risk_setting` for a frontier to vary")
+    with showing(progress):
+        search = search_for(objective)(model, objective, exhaustive)
+        search.survey()
+        points = _envelope(search)
+    policies = search.process.action[np.array([point.policy for point in points])]
+    penalty_from = np.array([0.0, *(_crossing(*pair) for pair in pairwise(points))])
+    notes = [long_run_note(model, policies, "A policy of this frontier")]
+    if not search.is_global:
+        notes.append("These are the best policies that a local search found. Others may be better.")
+    if search.point(search.neutral_policy()).beats(points[0], MOST_MEAN):
+        notes.append("A policy with more mean is left out, because its risk is infinite.")
+    rates = LongRuns.of_actions(model, policies).evaluation(objective)
+    return Frontier(model, policies, penalty_from, joined(*notes), search.is_global, rates)
+
+
+def _envelope(search: Search) -> list[Candidate]:
+    limit = search.objective.risk_setting_limit
+    last = LEAST_RISK if limit == np.inf else Weights(limit)
+    points, ahead = [search.best(MOST_MEAN)], [search.best(last)]
     for _ in range(MOST_PROBES):
         if not ahead:
-            break
+            return points
         bold, careful = points[-1], ahead[-1]
-        if not careful.beats(bold, LEAST_VARIANCE):
+        if not careful.beats(bold, last):
             ahead.pop()
         elif not bold.beats(careful, MOST_MEAN):
             points.pop()
@@ -162,26 +230,20 @@ def frontier(model: Model) -> Frontier:
                 points.append(ahead.pop())
         else:
             weights = _tying(bold, careful)
+            report(on_the_frontier=f"{len(points) + len(ahead):,}")
             found = search.best(weights, means=(careful.mean, bold.mean))
             # One end's score may be too large to show a small win, so a middle point needs one.
             wins = found.beats(bold, weights) + found.beats(careful, weights)
-            if wins == 2 or (wins and careful.variance < found.variance < bold.variance):
+            if wins == 2 or (wins and careful.risk < found.risk < bold.risk):
                 ahead.append(found)
             else:
                 points.append(ahead.pop())
                 _drop_if_never_alone(points)
-    else:
-        raise unsettled("the search for the frontier", MOST_PROBES)
-
-    policies = search.process.action[np.array([point.policy for point in points])]
-    penalty_from = np.array([0.0, *(_crossing(*pair) for pair in pairwise(points))])
-    tables = policies[..., None] == np.arange(model.n_actions)
-    note = long_run_note(model, policies, "A policy of this frontier")
-    return Frontier(model, policies, penalty_from, note, evaluate(model, tables))
+    raise unsettled("the search for the frontier", MOST_PROBES)
 
 
 def _crossing(bold: Candidate, careful: Candidate) -> float:
-    return (bold.mean - careful.mean) / (bold.variance - careful.variance)
+    return (bold.mean - careful.mean) / (bold.risk - careful.risk)
 
 
 def _tying(bold: Candidate, careful: Candidate) -> Weights:

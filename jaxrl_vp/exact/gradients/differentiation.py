@@ -5,7 +5,8 @@ and let a choice have the excess e = E[r - penalty (r - m)^2] - score * E[durati
 
     gradient = sum over choices of x grad mu (e + beta E[J(next node)]),    (I - beta P) J = mu e.
 
-At beta = 1 this is Poisson's equation, and the gradient is the true one.
+At beta = 1 this is Poisson's equation, and the gradient is the true one. Another objective
+puts its own linearised reward in place of r - penalty (r - m)^2.
 
 Small chains are solved densely, many at once. Where that is ill-conditioned or the chain is large,
 `Chain` solves them one by one. With several recurrent classes the true gradient also moves the
@@ -20,12 +21,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_vp.errors import InputError, check_penalty
-from jaxrl_vp.exact.arguments import check_model, checked_decay
+from jaxrl_vp.errors import InputError
+from jaxrl_vp.exact.arguments import checked_decay, checked_long_run
 from jaxrl_vp.exact.chains.long_run import TOLERANCE, Chain, differences, too_nearly_reducible
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.gradients.parameterised import Parameterised, Tabulator
+from jaxrl_vp.exact.searches.registry import search_for
+from jaxrl_vp.exact.searches.variance import VarianceSearch
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import Objective
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.support import linear
 
@@ -39,6 +43,8 @@ def gradient(
     params: Params | None,
     penalty: float = 0.0,
     trace_decay: float | None = None,
+    *,
+    risk: Objective | None = None,
 ) -> Params:
     """Differentiate a policy's long-run score with respect to its parameters.
 
@@ -49,6 +55,8 @@ def gradient(
         penalty: The price of a unit of variance. It means `risk=vp.MeanVariance(penalty)`.
         trace_decay: The paper's beta, for the beta-gradient: what GPOMDP estimates and OLPOMDP
             follows. None gives the true gradient.
+        risk: A long-run objective, in place of `penalty`. CVaR has a corner where the tail ends
+            exactly between two rewards, and there this is the gradient on one side.
 
     Returns:
         The gradient, as NumPy arrays shaped like `params`.
@@ -59,24 +67,30 @@ def gradient(
         array([[ 7.22, -7.22],
                [-2.27,  2.27]])
     """
-    check_model(model)
-    penalty = check_penalty(penalty)
+    objective = checked_long_run(model, penalty, risk)
     task = Parameterised.of(model, policy, params)
-    return task.shaped(gradients(task, task.points, penalty, checked_decay(trace_decay)))
+    return task.shaped(gradients(task, task.points, objective, checked_decay(trace_decay)))
 
 
-def gradients(task: Parameterised, points: np.ndarray, penalty: float, decay: float) -> np.ndarray:
+def gradients(task: Parameterised, points: np.ndarray, objective: Any, decay: float) -> np.ndarray:
     """The gradient at each row of `points`."""
-    process = task.process
-    if process.n_nodes <= _DENSE_NODES:
-        solve = partial(_dense, task.tabulator, _Arrays.of(process), penalty, decay)
+    process, is_variance = task.process, search_for(objective) is VarianceSearch
+    if is_variance and process.n_nodes <= _DENSE_NODES:
+        solve = partial(_dense, task.tabulator, _Arrays.of(process), objective.penalty, decay)
         entries = max(process.n_nodes**2, process.successors.nnz)
         found, sound = task.in_batches(solve, points, entries=entries)
     else:
         found, sound = np.empty_like(points), np.zeros(len(points), bool)
     for k in np.flatnonzero(~sound):
         worth = np.zeros_like(task.tables(points[k, None]))
-        slopes = _slopes(process, task.weights(points[k]), penalty, decay)
+        chain = process.mixed_chain(weights := task.weights(points[k]))
+        chain.check()
+        if is_variance:
+            slopes = _variance_slopes(process, chain, weights, objective.penalty, decay)
+        else:
+            linearised = search_for(objective).linearised
+            reward = linearised(objective, task.model, process, chain, weights, decay)
+            slopes = _rate_slopes(process, chain, weights, reward, process.duration, decay)
         np.add.at(worth[0], process.cells, slopes)
         (pulled_back,) = task.in_batches(
             partial(_pull_back, task.tabulator), points[k, None], worth
@@ -145,10 +159,11 @@ def _pull_back(tabulator: Tabulator, point: Array, worth: Array) -> tuple[Array]
     return jax.vjp(tabulator, point)[1](worth)
 
 
-def _slopes(process: Process, weights: np.ndarray, penalty: float, decay: float) -> np.ndarray:
+def _variance_slopes(
+    process: Process, chain: Chain, weights: np.ndarray, penalty: float, decay: float
+) -> np.ndarray:
     """The derivative of the score in each choice's probability, for any chain."""
-    chain, steps = process.mixed_chain(weights), np.ones_like(weights)
-    chain.check()
+    steps = np.ones_like(weights)
     per_step, per_time = process.rates(chain, process.by_node(weights * process.duration))
     reward = process.by_node(weights * process.reward)
     # The score centres on the overall mean, but one run can only know its own class's.

@@ -23,6 +23,7 @@ from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.gradients.differentiation import gradients
 from jaxrl_vp.exact.gradients.parameterised import Parameterised, with_memory
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.protocol import Params, Policy
 
 MOST_NODES = 1000
@@ -103,10 +104,12 @@ def gradient_bias(
         The distance and the angle between the two gradients, at each beta.
     """
     check_model(model)
-    penalty = check_penalty(penalty)
+    objective = MeanVariance(check_penalty(penalty))
     decays = np.array([checked_decay(decay) for decay in np.ravel(trace_decays)])
     task, tau = Parameterised.of(model, policy, params), mixing_time(model, policy, params)
-    found = np.stack([gradients(task, task.points, penalty, decay) for decay in (1.0, *decays)], 1)
+    found = np.stack(
+        [gradients(task, task.points, objective, decay) for decay in (1.0, *decays)], 1
+    )
     true, traced = np.split(found.reshape(*task.leading, *found.shape[1:]), [1], axis=-2)
 
     def norm(vectors: np.ndarray) -> np.ndarray:

@@ -79,6 +79,7 @@ class Tabulator:
 class Parameterised:
     """A process with a policy, and the parameters that a caller gave, as rows of one matrix."""
 
+    model: Model
     process: Process  # what can be reached from the start, with the policy's view as observation
     tabulator: Tabulator
     points: np.ndarray  # (count, parameters)
@@ -111,7 +112,7 @@ class Parameterised:
         count = math.prod(leading)
         columns = [x.reshape(count, math.prod(s)) for x, s in zip(arrays, shapes, strict=True)]
         process = with_memory(Process.of(model), next_memories)
-        return cls(process, tabulator, np.hstack(columns), leading)
+        return cls(model, process, tabulator, np.hstack(columns), leading)
 
     def shaped(self, rows: np.ndarray) -> Params:
         """Give (..., count, parameters) rows the structure and the axes of the caller's params."""

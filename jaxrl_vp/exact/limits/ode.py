@@ -19,6 +19,7 @@ from jaxrl_vp.exact.arguments import checked_decay, checked_steps
 from jaxrl_vp.exact.gradients.differentiation import gradients
 from jaxrl_vp.exact.gradients.parameterised import Parameterised
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.policies.parameters import real_array
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.pytrees import check_values
@@ -51,7 +52,7 @@ class Field:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         rows = points.reshape(-1, self.task.points.shape[1])
-        slopes = gradients(self.task, rows, 0.0, self.trace_decay)
+        slopes = gradients(self.task, rows, MeanVariance(), self.trace_decay)
         return slopes.reshape(points.shape) - self.weight_decay * points
 
 

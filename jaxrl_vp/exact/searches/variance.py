@@ -12,86 +12,41 @@ In an SMDP the score is a ratio. Dinkelbach's iteration charges the best score s
 of time, and searches again, until no policy makes a profit.
 """
 
-import heapq
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import count, pairwise
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
 from jaxrl_vp.errors import ModelError
-from jaxrl_vp.exact.arguments import check_fully_observed
-from jaxrl_vp.exact.chains.process import Process
-from jaxrl_vp.exact.control.multichain import Optimiser
 from jaxrl_vp.exact.control.policy_iteration import GainOptimum, unsettled
+from jaxrl_vp.exact.searches.base import (
+    MOST_PROBES,
+    RELATIVE_TIE,
+    Candidate,
+    Probe,
+    Search,
+    Span,
+    Weights,
+    branch_and_bound,
+)
 from jaxrl_vp.model import Model
+from jaxrl_vp.objectives import MeanVariance, Objective
 
-RELATIVE_TIE = 1e-14  # of the terms of a score: smaller differences are rounding
 _FAR = 1e3  # times the rounding of the best score
 MOST_ROUNDS = 1000  # of an iteration that takes a handful
-MOST_PROBES = 100_000  # of a search that solves an ordinary problem at each
 
 
-class Weights(NamedTuple):
-    """The objective mean * weights.mean - variance * weights.penalty."""
+class VarianceSearch(Search):
+    """The search for `MeanVariance`, whose bounds have a closed form. Its level is the centre."""
 
-    penalty: float
-    mean: float = 1.0
-
-
-MOST_MEAN = Weights(penalty=0.0)
-LEAST_VARIANCE = Weights(penalty=1.0, mean=0.0)
-
-
-class Candidate(NamedTuple):
-    """A deterministic policy with its long-run rates."""
-
-    policy: np.ndarray
-    mean: float
-    variance: float
-    step_mean: float
-    step_duration: float
-    size: float  # the rate of absolute reward, which sets the rounding error of the others
-
-    def score(self, weights: Weights) -> float:
-        return weights.mean * self.mean - weights.penalty * self.variance
-
-    def rounding(self, weights: Weights) -> float:
-        deviation = (self.variance * self.step_duration) ** 0.5
-        of_variance = self.variance + self.size * deviation
-        return RELATIVE_TIE * (weights.mean * self.size + weights.penalty * of_variance)
-
-    def beats(self, other: "Candidate", weights: Weights) -> bool:
-        margin = self.rounding(weights) + other.rounding(weights)
-        return bool(self.score(weights) > other.score(weights) + margin)
-
-
-class Probe(NamedTuple):
-    """The optimal policy for one centre."""
-
-    centre: float
-    point: Candidate
-
-
-class VarianceSearch:
-    """Finds optimal policies of one model, for any weights."""
-
-    def __init__(self, model: Model) -> None:
-        check_fully_observed(model)
-        self.model = model
-        self.process = Process.of(model)
-        self.optimiser = Optimiser(self.process)
+    def __init__(
+        self, model: Model, objective: Objective | None = None, exhaustive: bool | None = None
+    ) -> None:
+        super().__init__(model, objective or MeanVariance(), exhaustive)
         self.is_timed = bool(np.ptp(self.process.duration) > 0)
         self.reward_range = self.process.reward.min(), self.process.reward.max()
-        self._points: dict[bytes, Candidate] = {}
         self._rates = np.empty((0, 4))
-
-    def point(self, policy: np.ndarray) -> Candidate:
-        if (key := policy.tobytes()) not in self._points:
-            self._points[key] = point = self._measure(policy)
-            rates = point.mean, point.variance, point.step_mean, point.step_duration
-            self._rates = np.vstack([self._rates, rates])
-        return self._points[key]
 
     def _best_known(
         self, weights: Weights, price: float = 0.0, centre: float | None = None
@@ -107,10 +62,10 @@ class VarianceSearch:
         process = self.process
         per_step, per_time = process.rates(self.optimiser.chain(policy), process.duration[policy])
         mean, variance, step_mean = map(float, process.moments(per_step, per_time, policy))
-        size = per_time @ abs(process.reward[policy])
-        return Candidate(
-            policy, mean, variance, step_mean, per_step @ process.duration[policy], size
-        )
+        size, pace = per_time @ abs(process.reward[policy]), per_step @ process.duration[policy]
+        self._rates = np.vstack([self._rates, (mean, variance, step_mean, pace)])
+        risk_size = variance + size * (variance * pace) ** 0.5
+        return Candidate(policy, mean, variance, size, risk_size, step_mean, pace)
 
     def centred_rewards(self, weights: Weights, centre: float) -> np.ndarray:
         process = self.process
@@ -130,18 +85,16 @@ class VarianceSearch:
         centres = {centre}
         for _ in range(MOST_PROBES):
             optimum = self.respond(weights, centre, policy)
-            policy, centre = optimum.policy, self.point(optimum.policy).step_mean
+            policy, centre = optimum.policy, self.point(optimum.policy).level
             if centre in centres or not weights.penalty:
                 return optimum
             centres.add(centre)
         raise unsettled("the iteration on the centre", MOST_PROBES)
 
     def best(self, weights: Weights, means: tuple[float, float] | None = None) -> Candidate:
-        """Return a globally optimal policy. Two `means` that it lies between save work."""
         self.check_solvable(weights)
         if not weights.penalty or not self._points:
-            process = self.process
-            neutral = self.point(self.optimiser.best_policy(process.reward, process.duration))
+            neutral = self.point(self.neutral_policy())
             if not weights.penalty:
                 return neutral
         best = self._best_known(weights)
@@ -149,7 +102,7 @@ class VarianceSearch:
         low, high = min(ends), max(ends)
         for _ in range(MOST_ROUNDS):
             if self.is_timed:
-                best = self.point(self.climb(weights, best.step_mean, best.policy).policy)
+                best = self.point(self.climb(weights, best.level, best.policy).policy)
             elif weights.mean:  # a better policy's mean is above its score, and so above this one
                 low = max(low, best.score(weights) / weights.mean * best.step_duration)
             found = self._branch_and_bound(weights, best, low, high)
@@ -157,6 +110,12 @@ class VarianceSearch:
                 return found
             best = found
         raise unsettled("Dinkelbach's iteration", MOST_ROUNDS)
+
+    def completed(self, point: Candidate, weights: Weights) -> GainOptimum:
+        return self.climb(weights, point.level, point.policy)
+
+    def survey(self) -> None:
+        self.check_solvable(Weights(1.0))
 
     def check_solvable(self, weights: Weights) -> None:
         components = self.optimiser.components
@@ -183,7 +142,7 @@ class VarianceSearch:
 
         def rewards_about(point: Candidate) -> np.ndarray:
             # Less a constant, which at a far centre would swamp the rewards near this point's.
-            origin = point.step_mean
+            origin = point.level
             tilt = 2 * weights.penalty * (centre - origin) * (process.reward - origin)
             return self.centred_rewards(weights, origin) + tilt - price * process.duration
 
@@ -210,8 +169,8 @@ class VarianceSearch:
 
         def lead(one: Candidate, other: Candidate, centre: float) -> float:
             """How much more one earns at a centre, with no square of a distance to lose digits."""
-            apart = one.step_mean - other.step_mean
-            away = (one.step_mean - centre) + (other.step_mean - centre)
+            apart = one.level - other.level
+            away = (one.level - centre) + (other.level - centre)
             return profit(one) - profit(other) - penalty * apart * away
 
         def probe(centre: float) -> Probe:
@@ -220,47 +179,42 @@ class VarianceSearch:
             best = max(best, point, key=profit)
             return Probe(centre, point)
 
-        spans: list[tuple[float, int, Probe, Probe]] = []
-        order = count()
-
-        def add_span(low: Probe, high: Probe) -> None:
+        def bounded(low: Probe, high: Probe) -> Iterator[Span]:
             (a, left), (b, right) = low, high
-            first, last = max(a, left.step_mean), min(b, right.step_mean)
-            if first <= last and a < b and left.step_mean < right.step_mean:
+            first, last = max(a, left.level), min(b, right.level)
+            if first <= last and a < b and left.level < right.level:
                 # The chord's bound is the right parabola plus a line that falls to 0 at b.
                 slope = max(lead(left, right, a), 0) / (b - a)
-                y = min(max(right.step_mean - slope / penalty / 2, first), last)
-                terms = profit(right), -penalty * (right.step_mean - y) ** 2, slope * (b - y)
-                bound = sum(terms) + RELATIVE_TIE * sum(map(abs, terms))
-                heapq.heappush(spans, (-bound, next(order), low, high))
+                y = min(max(right.level - slope / penalty / 2, first), last)
+                terms = profit(right), -penalty * (right.level - y) ** 2, slope * (b - y)
+                yield Span(sum(terms) + RELATIVE_TIE * sum(map(abs, terms)), low, high)
 
-        for low, high in pairwise([probe(centre) for centre in sorted({*ends, best.step_mean})]):
-            add_span(low, high)
-        for _ in range(MOST_PROBES):
-            if not spans or -spans[0][0] <= profit(best):
-                return best
-            *_, low, high = heapq.heappop(spans)
+        def split(low: Probe, high: Probe) -> Iterator[Span]:
             (a, left), (b, right) = low, high
-            apart = right.step_mean - left.step_mean
+            apart = right.level - left.level
             shift = (profit(left) - profit(right)) / apart / penalty
-            crossing = min(max((left.step_mean + right.step_mean + shift) / 2, a), b)
+            crossing = min(max((left.level + right.level + shift) / 2, a), b)
             if a < crossing < b:
                 middle = probe(crossing)
                 found, noise = middle.point, penalty * apart**2
                 wins = min(lead(found, left, crossing), lead(found, right, crossing))
                 margin = found.rounding(weights) * found.step_duration + RELATIVE_TIE * noise
-                if left.step_mean < found.step_mean < right.step_mean or wins > 100 * margin:
-                    add_span(low, middle)
-                    add_span(middle, high)
-                    continue
+                if left.level < found.level < right.level or wins > 100 * margin:
+                    yield from bounded(low, middle)
+                    yield from bounded(middle, high)
+                    return
             # Between means as far apart as a huge cost sets them, the rounding at the crossing
             # can hide a policy near either end. It shows halfway there, where the other end is out.
             if RELATIVE_TIE * penalty * apart**2 > _FAR * best.rounding(weights):
-                halfway = (left.step_mean + right.step_mean) / 2
-                below = (max(a, left.step_mean) + crossing) / 2
-                above = (min(b, right.step_mean) + crossing) / 2
-                if a < below < crossing and (inner := probe(below)).point.step_mean < halfway:
-                    add_span(low, inner)
-                if crossing < above < b and (inner := probe(above)).point.step_mean > halfway:
-                    add_span(inner, high)
-        raise unsettled("the search for the best centre", MOST_PROBES)
+                halfway = (left.level + right.level) / 2
+                below = (max(a, left.level) + crossing) / 2
+                above = (min(b, right.level) + crossing) / 2
+                if a < below < crossing and (inner := probe(below)).point.level < halfway:
+                    yield from bounded(low, inner)
+                if crossing < above < b and (inner := probe(above)).point.level > halfway:
+                    yield from bounded(inner, high)
+
+        probes = [probe(centre) for centre in sorted({*ends, best.level})]
+        spans = [span for pair in pairwise(probes) for span in bounded(*pair)]
+        branch_and_bound(spans, split, lambda: profit(best))
+        return best

@@ -6,7 +6,8 @@ from scipy import optimize
 
 from jaxrl_vp import Model, ModelError, exact, problems
 from jaxrl_vp.exact.chains.elimination import Elimination, Moves
-from jaxrl_vp.exact.searches.variance import VarianceSearch, Weights
+from jaxrl_vp.exact.searches.base import Weights
+from jaxrl_vp.exact.searches.variance import VarianceSearch
 
 
 def best_mean_bounds(model, q):

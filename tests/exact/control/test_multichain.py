@@ -63,7 +63,7 @@ def test_q_values_that_floats_cannot_hold_are_withheld():
     ("bound", "value", "name", "call"),
     [
         ("control.policy_iteration.SPARE_STEPS", -2, "gosavi-2", exact.solve),
-        ("searches.variance.MOST_PROBES", 1, "inventory", lambda m: exact.solve(m, 10)),
+        ("searches.base.MOST_PROBES", 1, "inventory", lambda m: exact.solve(m, 10)),
         ("searches.variance.MOST_PROBES", 1, "inventory", lambda m: exact.local_solution(m, 10, 0)),
         ("searches.variance.MOST_ROUNDS", 0, "gosavi-smdp", lambda m: exact.solve(m, 1)),
         ("control.tradeoff.MOST_PROBES", 2, "inventory", exact.frontier),

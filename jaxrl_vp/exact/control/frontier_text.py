@@ -1,0 +1,72 @@
+"""A frontier as text that fits a terminal: each policy by what changes from the one before."""
+
+import numpy as np
+
+from jaxrl_vp.exact.chains.process import Process
+from jaxrl_vp.exact.chains.rates import Evaluation
+from jaxrl_vp.exact.control.bought import as_shown, in_words, risk_profile, tail_of, worsens
+from jaxrl_vp.exact.display import frame
+from jaxrl_vp.model import Model
+from jaxrl_vp.model.sparse import reachable
+from jaxrl_vp.support.documents import Table, terminal_width
+from jaxrl_vp.support.text import printable
+
+_MOST_ROWS = 40
+_FIRST_POLICY = 240  # characters
+_NARROWEST = 12  # characters, for the changes
+
+
+def frontier_parts(
+    model: Model, rates: Evaluation, policies: np.ndarray, prices: np.ndarray
+) -> list[str | Table]:
+    """Return a heading, a row for each policy, the first policy, and the risks that get worse."""
+    objective, profile, count = rates.objective, risk_profile(rates), len(policies)
+    rows = np.linspace(0, count - 1, min(count, _MOST_ROWS)).round().astype(int)
+    titles = {"mean": "mean" + " cost" * model.costs, "total_variance": "total var"}
+    titles["cvar"] = f"worst {100 * tail_of(objective):.3g}%"
+    columns = {f"{objective.risk_setting} from": prices[rows]}
+    columns |= {titles.get(k, k): as_shown(model, k, x)[rows] for k, x in profile.items()}
+    numbers = frame(**columns)
+    digits = next((d for d in range(5, 12) if _tells_apart(profile["mean"][rows], d)), 12)
+    used = max(map(len, str(Table("", numbers, digits=digits)).splitlines())) + 2
+    width = max(terminal_width() - used, _NARROWEST)
+
+    process, shown, changes = Process.of(model), policies[0].copy(), ["(see below)"]
+    for k in rows[1:]:  # an action is listed once the policy can come to take it
+        moves = process.moves(process.choices(policies[k]))
+        differs = reachable(model.start > 0, moves.source, moves.target) & (policies[k] != shown)
+        states = np.flatnonzero(differs)[np.argsort(-rates.time_share[k][differs], kind="stable")]
+        shown[states] = policies[k][states]
+        changes.append(_listed(model, states, shown, width))
+
+    risk = in_words(model, objective, objective.risk_name)
+    table = frame(**columns, changes=changes)
+    first = _listed(model, np.arange(model.n_states), policies[0], _FIRST_POLICY)
+    parts: list[str | Table] = [
+        f"{model.name}: the optimal policy for each {objective.risk_setting} on the {risk}",
+        Table("frontier", table, digits=digits, widest=None),
+        f"The first policy, as state: action, is {first}. Each row lists the actions that change.",
+    ]
+    if count > len(rows):
+        parts.append(f"These are {len(rows)} of {count:,} policies. The full table has them all.")
+    before, after = ({k: x[part] for k, x in profile.items()} for part in (np.s_[:-1], np.s_[1:]))
+    for name in list(profile)[1:]:
+        if steps := int(np.sum(worsens(name, before, after))):
+            words = in_words(model, objective, name)
+            parts.append(f"The {words} gets worse at {steps:,} of the {count - 1:,} steps.")
+    return parts
+
+
+def _tells_apart(amounts: np.ndarray, digits: int) -> bool:
+    return len({f"{amount:.{digits}g}" for amount in amounts}) == len(amounts)
+
+
+def _listed(model: Model, states: np.ndarray, actions: np.ndarray, width: int) -> str:
+    """List as many of these states' actions as fit, and count the rest."""
+    labels = model.labels
+    items = [printable(f"{labels.states[s]}: {labels.actions[actions[s]]}") for s in states[:width]]
+    for count in range(len(items), 0, -1):
+        rest = f" (+{len(states) - count:,} more)" * (count < len(states))
+        if len(text := ", ".join(items[:count]) + rest) <= width:
+            return text
+    return f"{len(states):,} state{'s' * (len(states) != 1)}"
