@@ -20,6 +20,7 @@ def run(
     learner: Annotated[str, Argument(help="A learner from `list`, or module:object.")],
     seeds: Annotated[str, Option(metavar="N", help="How many runs, or FIRST:END.")] = "1024",
     steps: Annotated[int, Option(help="The number of transitions in each run.")] = 100_000,
+    risk: sources.Risk = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Set a field of the learner, or env.NAME."),
@@ -54,6 +55,10 @@ def run(
     """Train a learner on many seeds, and compare what it learned with the exact answer."""
     is_writer = _join_cluster(out) if distributed else True
     fixed, swept = values.settings(settings), values.grid(grid)
+    if risk is not None:
+        if "risk" in fixed.keys() | swept.keys():
+            raise InputError("give the risk once: in --risk, --set or --grid")
+        fixed["risk"] = values.risk(risk, usual_price=_swept_price(swept))
     if both := fixed.keys() & swept.keys():
         raise InputError(f"{both.pop()!r} is in both --set and --grid")
     problem = _problems(source, _take_env(fixed), swept)
@@ -81,6 +86,11 @@ def run(
                 folder.rmdir()  # only if a mistake left it empty
     if is_writer:
         _write(result, folder, as_json, backend)
+
+
+def _swept_price(swept: dict[str, list[Any]]) -> float | None:
+    """Return a value to stand in for a price on risk that the grid sets."""
+    return 1.0 if swept.keys() & {"risk.penalty", "risk.weight"} else None
 
 
 def _join_cluster(out: Path | None) -> bool:

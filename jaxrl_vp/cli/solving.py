@@ -13,7 +13,10 @@ from jaxrl_vp.errors import InputError
 
 def solve(
     source: sources.ProblemSource,
-    penalty: Annotated[float | None, Option(help="The price of a unit of variance.")] = None,
+    penalty: Annotated[
+        float | None, Option(help="The price of a unit of variance, or of --risk.")
+    ] = None,
+    risk: sources.Risk = None,
     discount: Annotated[
         float | None, Option(help="Maximise discounted reward instead; at 1, an episode's total.")
     ] = None,
@@ -32,22 +35,25 @@ def solve(
     """Find the exact optimum of a finite model; by default, of its long-run mean."""
     asked = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
     asked["--frontier"] = frontier or None
+    asked["--risk"] = None if frontier or penalty is not None else risk
     chosen = [name for name, value in asked.items() if value is not None]
     if len(chosen) > 1:
         raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
+    objective = None if risk is None else values.risk(risk, penalty, 1.0 if frontier else None)
     problem = source.load({k.removeprefix("env."): v for k, v in values.settings(settings).items()})
     if not isinstance(problem, vp.Model):
         raise InputError(f"{source.name} has no finite model to solve, but `run` can learn it")
 
     answer: Any
     if frontier:
-        answer = vp.exact.frontier(problem)
+        answer = vp.exact.frontier(problem, objective, progress=True)
     elif max_loss is not None:
         answer = vp.exact.least_risk(problem, max_loss)
     elif discount is not None:
-        answer = vp.exact.solve(problem, discount=discount)
+        answer = vp.exact.solve(problem, discount=discount, progress=True)
     else:
-        answer = vp.exact.solve(problem, penalty=penalty or 0.0)
+        objective = objective or vp.MeanVariance(penalty or 0.0)
+        answer = vp.exact.solve(problem, risk=objective, progress=True)
     show(answer if as_json else with_options(str(answer)), as_json)
     if not chosen and problem.discount is not None and problem.discount < 1:
         tell(f"This is the long-run mean. The file suggests --discount {problem.discount:g}.")

@@ -18,6 +18,13 @@ from jaxrl_vp.cli.output import tell
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.pytrees import replace_at, wholes_first
 
+Risk = Annotated[
+    str | None,
+    Option(
+        metavar="OBJECTIVE",
+        help="The risk to lower, such as 'MeanCVaR(tail=0.1)' or 'Downside(target=0, penalty=1)'.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 _FILE_OPTIONS = "column", "ignore", "distinct", "outcome", "terminal", "decimal", "encoding"
 
@@ -103,6 +110,10 @@ def load_learner(name: str, settings: dict[str, Any]) -> Any:
     from jaxrl_vp.learners import registry
 
     learner = _imported(name, "update") if ":" in name else registry.lookup(name)()
+    if "risk" in settings and not hasattr(learner, "risk"):
+        able = [each for each, kind in registry.LEARNERS.items() if hasattr(kind, "risk")]
+        other = " Give it a penalty with --set penalty=X." * hasattr(learner, "penalty")
+        raise InputError(f"{name} takes no --risk.{other} These do: {', '.join(able)}")
     return with_settings(learner, settings)
 
 

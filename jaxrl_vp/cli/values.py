@@ -1,6 +1,7 @@
 """The text of options such as --set and --grid, as values. It is parsed, and never run as code."""
 
 import ast
+import dataclasses
 import re
 from typing import Any
 
@@ -21,6 +22,33 @@ def grid(assignments: list[str] | None) -> dict[str, list[Any]]:
         for name, text in _split("--grid", assignments).items()
     }
     return {name: list(_value(node)) for name, node in lists.items()}
+
+
+def risk(text: str, price: float | None = None, usual_price: float | None = None) -> Any:
+    """Read the likes of "MeanCVaR(tail=0.05)" and "Downside(5)".
+
+    `price` is a penalty that was given apart, and `usual_price` is used if there is none at all.
+    """
+    from jaxrl_vp.objectives import RISKS
+
+    name, bracket, rest = text.strip().partition("(")
+    kinds = {kind.__name__.lower(): kind for kind in RISKS}
+    if (kind := kinds.get(re.sub(r"[-_ ]", "", name).lower())) is None:
+        raise InputError(unknown_name("risk", name, (each.__name__ for each in RISKS)))
+    call = _parsed(kind.__name__ + (bracket + rest or "()"))
+    if not isinstance(call, ast.Call):
+        raise InputError(f"--risk takes one objective, such as 'MeanCVaR(0.1)', not {text!r}")
+    names = [field.name for field in dataclasses.fields(kind)]
+    given = {*names[: len(call.args)], *(each.arg for each in call.keywords)}
+    if price is not None and (kind.risk_setting != "penalty" or "penalty" in given):
+        raise InputError(
+            f"--penalty does not go with --risk {text!r}: put its settings in brackets"
+        )
+    if (price := usual_price if price is None else price) is not None:
+        call.keywords += [
+            ast.keyword(each, ast.Constant(price)) for each in {kind.risk_setting} - given
+        ]
+    return _built(call)
 
 
 def columns(assignments: list[str] | None) -> dict[str, str] | None:
@@ -84,15 +112,16 @@ def _value(node: ast.expr) -> Any:
 
 
 def _built(call: ast.Call) -> Any:
-    """Build one of the library's schedules, policies or exploration rules."""
-    from jaxrl_vp import policies, schedules
+    """Build one of the library's objectives, schedules, policies or exploration rules."""
+    from jaxrl_vp import objectives, policies, schedules
 
     known = {name: getattr(policies, name) for name in policies.__all__}
     known = {name: each for name, each in known.items() if hasattr(each, "__dataclass_fields__")}
     known |= {"Polynomial": schedules.Polynomial, "Logarithmic": schedules.Logarithmic}
+    known |= {kind.__name__: kind for kind in objectives.RISKS}
     name = ast.unparse(call.func)
     if name not in known:
-        raise InputError(unknown_name("schedule or policy", name, known))
+        raise InputError(unknown_name("schedule, policy or objective", name, known))
     options = {str(each.arg): _value(each.value) for each in call.keywords}
     if len(options) < len(call.keywords):
         raise InputError(f"{ast.unparse(call)} gives an argument twice")

@@ -217,3 +217,32 @@ def test_values_are_parsed_and_never_run():
     assert values.grid(["a=-1,none", "b=(8,8),(4,)"]) == {"a": [-1, None], "b": [(8, 8), (4,)]}
     with pytest.raises(vp.InputError, match="unknown schedule or policy"):
         values.settings(["a=print(1)"])
+
+
+@pytest.mark.parametrize(
+    ("options", "score"),
+    [
+        ("--risk MeanCVaR(tail=0.25,weight=0.5)", 8.02),
+        ("--risk mean-cvar", 5),
+        ("--risk Downside(6,power=1) --penalty 0", 11.04),
+        ("--risk MeanVariance --penalty 0.15", 3.93234375),
+    ],
+)
+def test_solve_takes_a_risk(command, options, score):
+    answer = json.loads(command(f"solve gosavi-2 {options} --json").out)
+    assert answer["score"] == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("solve gosavi-2 --risk cvar", "Choose from: MeanVariance, MeanCVaR"),
+        ("solve gosavi-2 --risk Downside(5)", "missing 1 required positional argument: 'penalty'"),
+        ("solve gosavi-2 --risk MeanCVaR(10)", "tail must be above 0 and at most 1"),
+        ("solve gosavi-2 --risk MeanCVaR --penalty 1", "--penalty does not go with"),
+        ("solve gosavi-2 --risk MeanCVaR --discount 0.9", "ask for different things"),
+        ("run gosavi-2 q-learning --risk MeanCVaR", "takes no --risk"),
+    ],
+)
+def test_a_bad_risk_is_refused_with_its_cause(command, line, cause):
+    assert cause in command(line, status=2).err

@@ -105,3 +105,37 @@ def with_rare_moves(arrays, seed, coupling):
 def with_wild_rewards(arrays, seed):
     scales = 10.0 ** np.random.default_rng(seed).choice([-6, 0, 0, 9], (*arrays.allowed.shape, 1))
     return arrays._replace(rewards=arrays.rewards * scales)
+
+
+def outcome_rates(arrays, policies):
+    """The rates (policies, S * S) of each move per unit of time, and the moves' rewards."""
+    p, r, t = (x[np.arange(len(arrays.start)), np.atleast_2d(policies)] for x in arrays[:3])
+    limit = limit_by_squaring(p)
+    visits = arrays.start @ limit / np.einsum("bij,bjk,bjk->bi", limit, p, t)
+    return (visits[..., None] * p).reshape(len(p), -1), r.reshape(len(p), -1)
+
+
+def cvar(arrays, policies, tail):
+    """Fill the tail with the worst rewards first, and average it."""
+    rate, reward = outcome_rates(arrays, policies)
+    rate, reward = (np.take_along_axis(x, reward.argsort(-1), -1) for x in (rate, reward))
+    filled = np.minimum(rate.cumsum(-1), tail * rate.sum(-1, keepdims=True))
+    return (np.diff(filled, prepend=0) * reward).sum(-1) / tail
+
+
+def shortfall(arrays, policies, target, power):
+    rate, reward = outcome_rates(arrays, policies)
+    return (rate * np.where(reward < target, abs(target - reward) ** power, 0)).sum(-1)
+
+
+def total_variance(arrays, policies):
+    """The variance of the martingale's increments, with the bias from the fundamental matrix."""
+    p, r, t = (x[np.arange(len(arrays.start)), np.atleast_2d(policies)] for x in arrays[:3])
+    limit, mean = limit_by_squaring(p), rates(arrays, policies).mean
+    excess = r - mean[:, None, None] * t
+    expected = (p * excess).sum(-1)[..., None]
+    bias = np.linalg.solve(np.eye(p.shape[-1]) - p + limit, expected)
+    increments = (excess + bias.swapaxes(1, 2) - bias).reshape(len(p), -1)
+    drifts = (abs(limit @ expected)[..., 0] > 1e-9) & (arrays.start @ limit > 1e-12)
+    found = (outcome_rates(arrays, policies)[0] * increments**2).sum(-1)
+    return np.where(drifts.any(-1), np.inf, found)

@@ -1,5 +1,7 @@
 """A frontier as text that fits a terminal: each policy by what changes from the one before."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxrl_vp.exact.chains.process import Process
@@ -26,9 +28,13 @@ def frontier_parts(
     titles["cvar"] = f"worst {100 * tail_of(objective):.3g}%"
     columns = {f"{objective.risk_setting} from": prices[rows]}
     columns |= {titles.get(k, k): as_shown(model, k, x)[rows] for k, x in profile.items()}
-    numbers = frame(**columns)
-    digits = next((d for d in range(5, 12) if _tells_apart(profile["mean"][rows], d)), 12)
-    used = max(map(len, str(Table("", numbers, digits=digits)).splitlines())) + 2
+    digits = next((d for d in range(4, 9) if _tells_apart(profile["mean"][rows], d)), 9)
+    style: dict[str, Any] = {
+        "digits": 4,
+        "formats": {titles["mean"]: f".{digits}g"},
+        "widest": None,
+    }
+    used = max(map(len, str(Table("", frame(**columns), **style)).splitlines())) + 2
     width = max(terminal_width() - used, _NARROWEST)
 
     process, shown, changes = Process.of(model), policies[0].copy(), ["(see below)"]
@@ -44,8 +50,8 @@ def frontier_parts(
     first = _listed(model, np.arange(model.n_states), policies[0], _FIRST_POLICY)
     parts: list[str | Table] = [
         f"{model.name}: the optimal policy for each {objective.risk_setting} on the {risk}",
-        Table("frontier", table, digits=digits, widest=None),
-        f"The first policy, as state: action, is {first}. Each row lists the actions that change.",
+        Table("frontier", table, **style),
+        f"Each row lists the actions that change, as state: action. The first policy is {first}.",
     ]
     if count > len(rows):
         parts.append(f"These are {len(rows)} of {count:,} policies. The full table has them all.")
@@ -53,7 +59,8 @@ def frontier_parts(
     for name in list(profile)[1:]:
         if steps := int(np.sum(worsens(name, before, after))):
             words = in_words(model, objective, name)
-            parts.append(f"The {words} gets worse at {steps:,} of the {count - 1:,} steps.")
+            times = f"at {steps:,} of {count - 1:,} steps" if count > 2 else "as the policy changes"
+            parts.append(f"Going down the table, the {words} gets worse {times}.")
     return parts
 
 
@@ -67,6 +74,6 @@ def _listed(model: Model, states: np.ndarray, actions: np.ndarray, width: int) -
     items = [printable(f"{labels.states[s]}: {labels.actions[actions[s]]}") for s in states[:width]]
     for count in range(len(items), 0, -1):
         rest = f" (+{len(states) - count:,} more)" * (count < len(states))
-        if len(text := ", ".join(items[:count]) + rest) <= width:
+        if len(text := "; ".join(items[:count]) + rest) <= width:
             return text
     return f"{len(states):,} state{'s' * (len(states) != 1)}"

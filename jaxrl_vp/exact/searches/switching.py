@@ -8,6 +8,7 @@ counted in policies, so that the answer does not depend on the machine.
 import contextlib
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -149,9 +150,7 @@ class ScoreSearch(Search):
             ends = np.cumsum([0, *map(len, proposals)])
             found = self._tried(proposed := np.vstack(proposals))
             scores, (old, rounding) = _scores(found, weights)[0], _scores(rates, weights)
-            best = np.array(
-                [a + scores[a:b].argmax() for a, b in zip(ends, ends[1:], strict=False)]
-            )
+            best = np.array([a + scores[a:b].argmax() for a, b in pairwise(ends)])
             best = best[scores[best] > old + rounding]
             best = best[np.unique(proposed[best], axis=0, return_index=True)[1]]
             policies, rates, tries = proposed[best], found[:, best], tries - len(proposed)

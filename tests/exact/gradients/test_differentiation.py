@@ -59,6 +59,26 @@ def finite_differences(model, policy, params, penalty):
     return (above - below) / 2e-5
 
 
+@pytest.mark.parametrize("risk", [vp.MeanCVaR(0.2, 0.7), vp.Downside(2, 0.3)], ids=str)
+@pytest.mark.parametrize(
+    ("model", "policy"), [(hidden_model(), Controller(2)), (forked_model(), Softmax())]
+)
+def test_the_gradient_of_a_utility_matches_finite_differences(model, policy, risk):
+    params = random_params(policy, model)
+    found = flat(exact.gradient(model, policy, params, risk=risk))
+    np.testing.assert_allclose(found, finite_differences(model, policy, params, risk), atol=1e-7)
+
+
+def test_the_beta_gradient_of_a_utility_is_that_of_the_mean_with_its_rewards():
+    transitions, rewards, durations, _ = random_arrays()
+    risk, params = vp.Downside(2, 0.3), np.random.default_rng(0).normal(size=(4, 3))
+    model, paid = (
+        vp.Model.from_arrays(transitions, x, durations) for x in (rewards, risk.utility(rewards))
+    )
+    found = exact.gradient(model, None, params, trace_decay=0.8, risk=risk)
+    np.testing.assert_allclose(found, exact.gradient(paid, None, params, 0, 0.8), atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("decay", "expected"),
     [
