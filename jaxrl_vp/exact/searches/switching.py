@@ -29,9 +29,9 @@ from jaxrl_vp.objectives import Objective
 
 _WORK = 1e10  # multiplications for one price: about a quarter of a minute
 _FEWEST_TRIES = 100  # policies, however large the model
-_STEP_WORK = 5e7  # for the single switches of one step
+_STEP_WORK = 1e7  # for the single switches of one step
 _FEWEST_SWITCHES = 6
-_MOST_CLIMBERS = 32
+_KNOWN_STARTS, _RANDOM_STARTS = 4, 28  # at most
 _USUAL_STEPS = 30  # of one climb
 _FEW_SWITCHES = 100  # trying so many is quicker than ranking them
 _PRICES = 2.0 ** np.arange(-6, 7, 2)  # for a frontier, as multiples of its average slope
@@ -132,17 +132,15 @@ class ScoreSearch(Search):
         width = min(max(int(_STEP_WORK / work), _FEWEST_SWITCHES), len(process.node) - n)
         if not width:
             return
-        count = int(np.clip(budget / (_USUAL_STEPS * width), 1, _MOST_CLIMBERS))
         if starts := list(self._starts(weights)):
             self._keep(np.array(starts), self._tried(np.array(starts)))
-        # The best that are known climb, and as many more from random places as there is time for.
+        # The best that are known climb, and so do random ones where that is cheap.
         distinct = np.unique(self._policies, axis=0, return_index=True)[1]
         ranked = distinct[np.argsort(-_scores(self._rates[:, distinct], weights)[0], kind="stable")]
-        climbers = [*self._policies[ranked[: max(count // 2, min(count, 4))]]]
-        climbers += [
-            process.greedy(self._rng.random(len(process.node))) for _ in range(len(climbers), count)
-        ]
-        policies = np.array(climbers)
+        climbs = int(budget / (_USUAL_STEPS * 2 * width))
+        draws = self._rng.random((min(climbs // 10, _RANDOM_STARTS), len(process.node)))
+        known = self._policies[ranked[: min(max(climbs, 1), _KNOWN_STARTS)]]
+        policies = np.array([*known, *map(process.greedy, draws)])
         rates = self._tried(policies)
         while len(policies) and tries > 0:
             self._keep(policies, rates)
