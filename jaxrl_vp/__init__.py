@@ -40,6 +40,7 @@ _HOMES = {
     "MeanVariance": "objectives",
     "MeanCVaR": "objectives",
     "Downside": "objectives",
+    "TotalVariance": "objectives",
     "Target": "targets",
     "pytree": "pytrees",
     "static": "pytrees",

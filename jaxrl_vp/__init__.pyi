@@ -29,6 +29,7 @@ from jaxrl_vp.objectives import Downside as Downside
 from jaxrl_vp.objectives import MeanCVaR as MeanCVaR
 from jaxrl_vp.objectives import MeanVariance as MeanVariance
 from jaxrl_vp.objectives import Objective as Objective
+from jaxrl_vp.objectives import TotalVariance as TotalVariance
 from jaxrl_vp.objectives import Utility as Utility
 from jaxrl_vp.protocols import Box as Box
 from jaxrl_vp.protocols import Discrete as Discrete
