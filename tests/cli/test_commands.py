@@ -118,7 +118,7 @@ def test_solve_gives_the_python_answer(command):
     assert "3.932344" in command("solve gosavi-2 --penalty 0.15").out
     assert "8.625" in command("solve gosavi-2 --max-loss 2.5").out
     assert not Path("runs").exists()
-    assert "total_variance" in command("solve gosavi-2 --frontier --out f").out
+    assert "total var" in command("solve gosavi-2 --frontier --out f").out
     assert Path("f/frontier.png").exists()
 
 

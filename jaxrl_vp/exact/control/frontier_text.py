@@ -7,7 +7,7 @@ import numpy as np
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.chains.rates import Evaluation
 from jaxrl_vp.exact.control.bought import as_shown, in_words, risk_profile, tail_of, worsens
-from jaxrl_vp.exact.display import frame
+from jaxrl_vp.exact.display import frame, with_measures
 from jaxrl_vp.model import Model
 from jaxrl_vp.model.sparse import reachable
 from jaxrl_vp.support.documents import Table, terminal_width
@@ -53,6 +53,10 @@ def frontier_parts(
         Table("frontier", table, **style),
         f"Each row lists the actions that change, as state: action. The first policy is {first}.",
     ]
+    if rates.measures:
+        measures = {name: amounts[rows] for name, amounts in rates.measures.items()}
+        table = with_measures(table.iloc[:, :1].copy(), measures)
+        parts.append(Table("measures", table, "Measures per unit of time:", digits=4))
     if count > len(rows):
         parts.append(f"These are {len(rows)} of {count:,} policies. The full table has them all.")
     before, after = ({k: x[part] for k, x in profile.items()} for part in (np.s_[:-1], np.s_[1:]))

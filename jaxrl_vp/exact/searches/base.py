@@ -114,7 +114,7 @@ class Probe(NamedTuple):
     point: Candidate
 
 
-class Span(NamedTuple):
+class LevelSpan(NamedTuple):
     """The levels between two probes, and a bound on what any policy earns at them."""
 
     bound: float
@@ -123,12 +123,12 @@ class Span(NamedTuple):
 
 
 def branch_and_bound(
-    spans: Iterable[Span],
-    split: Callable[[Probe, Probe], Iterable[Span]],
+    spans: Iterable[LevelSpan],
+    split: Callable[[Probe, Probe], Iterable[LevelSpan]],
     record: Callable[[], float],
 ) -> None:
     """Split the most promising span of levels, until none can beat the `record` so far."""
-    heap: list[tuple[float, int, Span]] = []
+    heap: list[tuple[float, int, LevelSpan]] = []
     order = count()
     for _ in range(MOST_PROBES):
         for span in spans:

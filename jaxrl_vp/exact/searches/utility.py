@@ -24,7 +24,7 @@ from jaxrl_vp.exact.searches.base import (
     Candidate,
     Probe,
     Search,
-    Span,
+    LevelSpan,
     Weights,
     branch_and_bound,
 )
@@ -57,13 +57,13 @@ class UtilitySearch(Search):
             scores.append(self._rate(point.policy, self._utilities(aim, point.level)))
             return probes[-1]
 
-        def bounded(*ends: Probe) -> Iterator[Span]:
+        def bounded(*ends: Probe) -> Iterator[LevelSpan]:
             for low, high in pairwise(ends):
                 if (peaks := self._peaks(aim, low.level, high.level)) is not None:
                     policy = self._policy(peaks, low.point)
-                    yield Span(self._rate(policy, peaks)[0], low, high)
+                    yield LevelSpan(self._rate(policy, peaks)[0], low, high)
 
-        def split(low: Probe, high: Probe) -> Iterator[Span]:
+        def split(low: Probe, high: Probe) -> Iterator[LevelSpan]:
             inside = self._rewards[(low.level < self._rewards) & (self._rewards < high.level)]
             level = inside[len(inside) // 2] if len(inside) else (low.level + high.level) / 2
             return bounded(low, probe(level, low.point), high)

@@ -26,7 +26,7 @@ from jaxrl_vp.exact.searches.base import (
     Candidate,
     Probe,
     Search,
-    Span,
+    LevelSpan,
     Weights,
     branch_and_bound,
 )
@@ -179,7 +179,7 @@ class VarianceSearch(Search):
             best = max(best, point, key=profit)
             return Probe(centre, point)
 
-        def bounded(low: Probe, high: Probe) -> Iterator[Span]:
+        def bounded(low: Probe, high: Probe) -> Iterator[LevelSpan]:
             (a, left), (b, right) = low, high
             first, last = max(a, left.level), min(b, right.level)
             if first <= last and a < b and left.level < right.level:
@@ -187,9 +187,9 @@ class VarianceSearch(Search):
                 slope = max(lead(left, right, a), 0) / (b - a)
                 y = min(max(right.level - slope / penalty / 2, first), last)
                 terms = profit(right), -penalty * (right.level - y) ** 2, slope * (b - y)
-                yield Span(sum(terms) + RELATIVE_TIE * sum(map(abs, terms)), low, high)
+                yield LevelSpan(sum(terms) + RELATIVE_TIE * sum(map(abs, terms)), low, high)
 
-        def split(low: Probe, high: Probe) -> Iterator[Span]:
+        def split(low: Probe, high: Probe) -> Iterator[LevelSpan]:
             (a, left), (b, right) = low, high
             apart = right.level - left.level
             shift = (profit(left) - profit(right)) / apart / penalty

@@ -193,6 +193,9 @@ def test_the_dict_is_strict_json_with_the_names_of_the_attributes(objective):
     values = json.loads(json.dumps(solution.to_dict(), allow_nan=False))
     assert values.pop("actions") == solution.actions
     assert (values.pop("costs"), values.pop("note")) == (solution.model.costs, None)
+    if "penalty" in objective:
+        assert values.pop("objective") == solution.objective.describe()
+        assert values.pop("comparison") == solution.comparison.to_dict()
     for key, value in values.items():
         np.testing.assert_array_equal(np.array(value, float), getattr(solution, key))
 
