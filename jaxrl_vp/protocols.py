@@ -76,6 +76,8 @@ class Timestep(NamedTuple):
             the booleans, unless actions are continuous.
         step: The number of the transition that starts here, from 1. The engine fills it in.
         restarted: Whether the step began a new episode, or None if there are no episodes.
+        measures: Further amounts of the step, by name. `simulate` reports those that the
+            environment lists in its attribute `measure_names`.
     """
 
     observation: Any
@@ -84,6 +86,7 @@ class Timestep(NamedTuple):
     allowed: Any = None
     step: Any = None
     restarted: Any = None
+    measures: Any = None
 
 
 class Transition(NamedTuple):
@@ -104,6 +107,7 @@ class Transition(NamedTuple):
         is_last: Whether it ends an episode, which is where to clear a trace. It is None for a
             long-run learner, and where there are no episodes.
         key: A random key, independent of the one that `act` got. It costs nothing unless used.
+        measures: The timestep's further measures, by name, if the environment gives any.
     """
 
     observation: Array
@@ -116,6 +120,7 @@ class Transition(NamedTuple):
     step: Array
     is_last: Array | None = None
     key: Any = None
+    measures: Any = None
 
 
 @pytree

@@ -115,6 +115,30 @@ class EpisodicSimulator(Simulator):
         return state, timestep._replace(restarted=has_ended)
 
 
+@pytree
+class MeasuringSimulator(Simulator):
+    """A Simulator whose timesteps also give the model's measures, from the same draws."""
+
+    measures: AliasTable
+    measure_names: tuple[str, ...] = static()
+
+    @staticmethod
+    def of(model: Model) -> "MeasuringSimulator":
+        columns, chances = tuple(model.measures.values()), model.outcomes.probability
+        measures = AliasTable.build(model.pair, chances, columns, model.allowed.size)
+        names = tuple(model.measures)
+        return MeasuringSimulator(
+            **vars(Simulator.of(model)), measures=measures, measure_names=names
+        )
+
+    def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Timestep]:
+        _, amounts = self.measures.draw(key, state * self.spec.table_shape[1] + action)
+        state, timestep = super().step(key, state, action)
+        return state, timestep._replace(
+            measures=dict(zip(self.measure_names, amounts, strict=True))
+        )
+
+
 def _arrivals(model: Model) -> _Arrival:
     outcomes = model.outcomes
     return _Arrival(

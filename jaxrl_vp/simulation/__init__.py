@@ -1,7 +1,8 @@
 """Scoring policies by simulation, for when there is no model or no exact answer."""
 
 from jaxrl_vp.simulation.learned import final_params, score_learned
-from jaxrl_vp.simulation.scores import Measurement, Simulation
+from jaxrl_vp.simulation.measurements import Measurement
+from jaxrl_vp.simulation.scores import Simulation
 from jaxrl_vp.simulation.simulating import simulate
 
 __all__ = ["Measurement", "Simulation", "final_params", "score_learned", "simulate"]

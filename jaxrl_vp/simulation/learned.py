@@ -1,6 +1,6 @@
 """Score the policy that each seed of a sweep ended on, on streams that it has not met."""
 
-import dataclasses
+from dataclasses import replace
 from typing import Any, Literal
 
 import jax
@@ -10,17 +10,17 @@ from jax import Array
 
 from jaxrl_vp import policies
 from jaxrl_vp.engine.planning.estimates import leaf_name
-from jaxrl_vp.envs import as_environment
 from jaxrl_vp.errors import InputError
+from jaxrl_vp.objectives import Objective
 from jaxrl_vp.protocols import Spec, Timestep
 from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.results import Case, Result, is_whole
 from jaxrl_vp.results.wrappers import setting
+from jaxrl_vp.simulation.estimating import estimate
 from jaxrl_vp.simulation.players import PolicyPlayer, TablePlayer, pick
-from jaxrl_vp.simulation.scores import Simulation, summarise
-from jaxrl_vp.simulation.simulating import check_scoring
-from jaxrl_vp.simulation.tally import Span, Sums, play
-from jaxrl_vp.simulation.unseen import unseen_rewards
+from jaxrl_vp.simulation.scores import Simulation, assemble
+from jaxrl_vp.simulation.simulating import checked_scoring
+from jaxrl_vp.simulation.tally import Span, environment_of
 
 _NOT_IN_A_FILE = "a saved result cannot rebuild your own {}: simulate the result of `sweep` itself"
 
@@ -33,6 +33,7 @@ def score_learned(
     unit: Literal["steps", "time"] = "steps",
     warmup: float | None = None,
     penalty: float | None = None,
+    risk: Objective | None = None,
     level: float = 0.95,
     **options: Any,
 ) -> Simulation:
@@ -49,7 +50,9 @@ def score_learned(
         horizon: How long each stream is scored for.
         unit: What `horizon` and `warmup` count: "steps" or "time".
         warmup: By default a quarter of the horizon, so that the start does not bias the rates.
-        penalty: By default the learner's own.
+        penalty: The price of a unit of variance.
+        risk: Any long-run objective, in place of `penalty`. By default the learner's or, if that
+            is discounted, the average reward.
         level: The confidence of the intervals.
         **options: As for `simulate`. By default the root seed is the one after the sweep's.
 
@@ -59,11 +62,12 @@ def score_learned(
     case = _only_case(case) if isinstance(case, Result) else case
     span = Span.checked(horizon, 0, unit)
     span = Span.checked(horizon, span.horizon // 4 if warmup is None else warmup, unit)
-    penalty = getattr(case.objective, "penalty", 0.0) if penalty is None else penalty
-    check_scoring(seeds, penalty, level, options)
+    if penalty is None and risk is None and case.objective.discount is None:
+        risk = case.objective
+    objective = checked_scoring(seeds, penalty or 0.0, risk, level, options)
     if not is_whole(case.problem):
         raise InputError(_NOT_IN_A_FILE.format("environment"))
-    env, attrs = as_environment(case.problem, restart=False), case.final.attrs
+    env, attrs = environment_of(case.problem), case.final.attrs
     options = {
         "root_seed": (int(attrs["root_seed"]) + 1) % 2**63,
         "dtype": attrs["dtype"],
@@ -72,21 +76,16 @@ def score_learned(
     player = _final_player(case, env.spec)
     salts = case.final["seed"].values.astype(np.uint32)
     leaves = [leaf.reshape(len(salts), -1) for leaf in jax.tree.leaves(player.params)]
-    sound = np.flatnonzero(np.isfinite(np.hstack(leaves)).all(axis=1))
+    is_sound = np.isfinite(np.hstack(leaves)).all(axis=1)
+    params = jax.tree.map(lambda x: np.where(np.isfinite(x), x, 0), player.params)
     grid: list[dict[str, Any]] = [
-        {
-            "env.salt": salts[k],
-            "player": _Salted(dataclasses.replace(player, params=pick(player.params, k)), salts[k]),
-        }
-        for k in sound
+        {"env.salt": salt, "player": _Salted(replace(player, params=pick(params, k)), salt)}
+        for k, salt in enumerate(salts)
     ]
-    sums = np.full((len(Sums._fields), len(salts), seeds), np.nan)
-    unseen = np.zeros((2, len(salts)))
-    if grid:
-        problem, each = _Salted(env, salts[0]), [point["player"].inner for point in grid]
-        streams = play(problem, grid[0]["player"], span, seeds=seeds, grid=grid, **options)
-        sums[:, sound], unseen[:, sound] = streams.sums, unseen_rewards(case.problem, each, streams)
-    return summarise(Sums(*sums), unseen, span, penalty, level)
+    env = _Salted(env, salts[0])
+    found = estimate(case.problem, env, grid, span, objective, level, seeds=seeds, **options)
+    settings = {"objective": objective, "level": level, "span": span}
+    return assemble(*found, lambda x: np.where(is_sound, x.T, np.nan).T, **settings)
 
 
 def final_params(final: xr.Dataset, policy: policies.Policy, spec: Spec) -> Any:
@@ -136,6 +135,10 @@ class _Salted:
     @property
     def spec(self) -> Spec:
         return self.inner.spec
+
+    @property
+    def measure_names(self) -> tuple[str, ...]:
+        return getattr(self.inner, "measure_names", ())
 
     def reset(self, key: Array) -> tuple[Any, Timestep]:
         return self.inner.reset(jax.random.fold_in(key, self.salt))

@@ -2,13 +2,12 @@
 
 from typing import Any, Literal
 
-import jax
-
-from jaxrl_vp.errors import InputError, check_count, check_number, check_penalty, unknown_name
+from jaxrl_vp.errors import InputError, check_count, check_number, unknown_name
+from jaxrl_vp.objectives import Objective, objective_from
+from jaxrl_vp.simulation.estimating import estimate
 from jaxrl_vp.simulation.players import players
-from jaxrl_vp.simulation.scores import Simulation, summarise
-from jaxrl_vp.simulation.tally import Span, play
-from jaxrl_vp.simulation.unseen import unseen_rewards
+from jaxrl_vp.simulation.scores import Simulation, assemble
+from jaxrl_vp.simulation.tally import Span, environment_of
 
 _OPTIONS = "root_seed", "dtype", "device", "backend", "threads", "progress"
 
@@ -23,6 +22,7 @@ def simulate(
     warmup: float = 0,
     params: Any = None,
     penalty: float = 0.0,
+    risk: Objective | None = None,
     level: float = 0.95,
     **options: Any,
 ) -> Simulation:
@@ -42,6 +42,8 @@ def simulate(
         warmup: How long each seed plays first, unscored.
         params: The parameters of a Policy, with any leading axes as a batch.
         penalty: The price of a unit of variance.
+        risk: Any long-run objective, in place of `penalty`. One with a level, such as `MeanCVaR`,
+            takes two passes over the same streams: the first finds the level.
         level: The confidence of the intervals.
         **options: `sweep`'s `root_seed`, `dtype`, `device`, `backend`, `threads` and `progress`. By
             default a Model is played again in float64 if float32 blurs its rewards.
@@ -56,24 +58,26 @@ def simulate(
         True
     """
     span = Span.checked(horizon, warmup, unit)
-    check_scoring(seeds, penalty, level, options)
+    objective = checked_scoring(seeds, penalty, risk, level, options)
     each, batch = players(problem, policy, params)
     if not each:
         raise InputError(f"the batch of policies is empty: its shape is {batch}")
-    grid = {"player": dict(enumerate(each))}
-    streams = play(problem, each[0], span, seeds=seeds, grid=grid, **options)
-    sums = jax.tree.map(lambda x: x.reshape(*batch, -1), streams.sums)
-    unseen = unseen_rewards(problem, each, streams).reshape(2, *batch)
-    return summarise(sums, unseen, span, penalty, level)
+    env, grid = environment_of(problem), [{"player": player} for player in each]
+    found = estimate(problem, env, grid, span, objective, level, seeds=seeds, **options)
+    settings = {"objective": objective, "level": level, "span": span}
+    return assemble(*found, lambda x: x.reshape((*batch, *x.shape[1:])), **settings)
 
 
-def check_scoring(
-    seeds: int | range, penalty: float, level: float, options: dict[str, Any]
-) -> None:
-    """Check the arguments that `simulate` and `score_learned` share."""
+def checked_scoring(
+    seeds: int | range, penalty: float, risk: Any, level: float, options: dict[str, Any]
+) -> Objective:
+    """Check the arguments that `simulate` and `score_learned` share, and return the objective."""
     check_count("seeds", len(seeds) if isinstance(seeds, range) else seeds, at_least=2)
-    check_penalty(penalty)
     check_number("level", level, above=0, below=1)
+    (objective := objective_from(penalty, risk=risk)).check()
+    if objective.discount is not None:
+        raise InputError("a simulation scores the long run or a horizon, so it takes no discount")
     for name in options.keys() - _OPTIONS:
         hint = " The length of a simulation is its horizon." * (name == "steps")
         raise InputError(f"{unknown_name('option', name, _OPTIONS)}.{hint}")
+    return objective

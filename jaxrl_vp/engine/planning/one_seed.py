@@ -49,7 +49,7 @@ def advance(
     action = _in_space("the learner's action", action, env.spec.actions)
     env_state, timestep = env.step(env_key, carry.environment, action)
     _check_durations(timestep, env.spec, learner)
-    restarted = getattr(timestep, "restarted", None)
+    restarted, measures = (getattr(timestep, name, None) for name in ("restarted", "measures"))
     timestep = _typed(timestep, env.spec)
     after = _as_shown(timestep, env.spec)
     transition = Transition(
@@ -62,6 +62,7 @@ def advance(
         next_allowed=after.allowed,
         step=step,
         key=update_key,
+        measures=measures,
     )
     if restarted is not None and (discount := learner.objective.discount) is not None:
         transition = _without_restart(transition, restarted, discount)
