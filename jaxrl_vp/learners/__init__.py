@@ -1,11 +1,11 @@
 """Learners."""
 
 from jaxrl_vp.learners import published
+from jaxrl_vp.learners.counting.certainty_equivalence import CertaintyEquivalence
 from jaxrl_vp.learners.gradient.gpomdp import GPOMDP
 from jaxrl_vp.learners.gradient.olpomdp import OLPOMDP
 from jaxrl_vp.learners.gradient.td import LinearTD
 from jaxrl_vp.learners.neural import NeuralModelBuildingQ, NeuralQ
-from jaxrl_vp.learners.tabular.certainty_equivalence import CertaintyEquivalence
 from jaxrl_vp.learners.tabular.differential_q import DifferentialQ
 from jaxrl_vp.learners.tabular.model_building_q import ModelBuildingQ
 from jaxrl_vp.learners.tabular.q_learning import QLearning

@@ -30,7 +30,7 @@ def test_an_unknown_name_gets_the_nearest():
 TABULAR = [name for name, kind in registry.LEARNERS.items() if issubclass(kind, ValueLearner)]
 
 
-@pytest.mark.parametrize("name", [*TABULAR, "certainty-equivalence"])
+@pytest.mark.parametrize("name", TABULAR)
 def test_estimates_are_finite_from_the_start_and_respect_barred_actions(name):
     learner, model = registry.lookup(name)(), vp.problems.load("tijms")
 

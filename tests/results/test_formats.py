@@ -86,6 +86,14 @@ def test_each_file_of_version_1_opens_whole_and_goes_on(released, tmp_path, name
         return vp.sweep(problem, learner, seeds, steps, grid=grid, **options)
 
     path, reports = shutil.copy(released / f"{name}.npz", tmp_path), []
+    if name == "certainty-equivalence":  # whose rule has changed
+        assert stored.points[0].learner.exploration == vp.policies.Uniform()
+        for each in learner, stored.points[0].learner:
+            with pytest.raises(vp.CheckpointError, match="load_result opens it"):
+                vp.sweep(problem, each, SEEDS, 400, checkpoint=path)
+        with pytest.raises(vp.InputError, match="different experiments"):
+            vp.merge([stored, vp.sweep(problem, each, range(SEEDS, 3), STEPS)])
+        return
     extended = run(SEEDS, 400, checkpoint=path, progress=lambda made, total: reports.append(made))
     assert reports[0] >= SEEDS * STEPS
     assert_close(extended.trace, run(SEEDS, 400).trace)

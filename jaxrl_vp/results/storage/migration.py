@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from jaxrl_vp.policies import Uniform
 from jaxrl_vp.results.descriptions import describe
 from jaxrl_vp.results.names import class_named, name_of, stored_name
 from jaxrl_vp.schedules import Adaptive, Polynomial
@@ -10,6 +11,7 @@ from jaxrl_vp.schedules import Adaptive, Polynomial
 _ADAPTIVE, _POLYNOMIAL = name_of(Adaptive), name_of(Polynomial)
 _STEP_SIZES = {"step_size", "fast", "slow"}
 _STRETCHING = "learners.QLearning", "learners.ModelBuildingQ"
+_COUNTING = ":learners.CertaintyEquivalence"
 _SCALING = (
     "learners.OLPOMDP",
     "learners.LinearTD",
@@ -33,6 +35,8 @@ def migrated(node: Any, version: int) -> Any:
         node["fields"] |= _gained(class_named(node["type"]), node["fields"])
         if version == 1:
             node["fields"] |= _fitted_step_sizes(node["type"].rpartition(":")[2], node["fields"])
+            if node["type"].endswith(_COUNTING):  # it had no other way to explore
+                node["fields"]["exploration"] = describe(Uniform())
     return node
 
 

@@ -1,0 +1,1 @@
+"""Learning by counting transitions, and planning on the counted model."""

@@ -1,0 +1,136 @@
+"""What one seed has counted, and the model that those counts describe."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_vp import tables
+from jaxrl_vp.learners.counting.successors import Rows, Successors
+from jaxrl_vp.learners.step_sizes import one_over
+from jaxrl_vp.protocols import Spec, Transition
+from jaxrl_vp.tables import Compensated
+
+RowAmounts = Callable[[Rows], Any]
+
+
+class Sighting(NamedTuple):
+    """How a transition was counted."""
+
+    pair: tuple[Array, Array]
+    share: Array  # its weight in the pair's means
+    surprise: Array  # its reward and duration, less the pair's means before it
+    row: Array  # in the table of successors
+    row_share: Array
+
+
+class Counts(NamedTuple):
+    """Each pair's successors, and the moments of its rewards and durations."""
+
+    successors: Successors
+    visits: Array
+    moments: Compensated  # (observation, action, 3): mean reward, mean duration, variance of reward
+    seen: Array  # (observation, 2): the first and the last step that left it, or zeros
+
+    @classmethod
+    def empty(cls, spec: Spec, capacity: int) -> "Counts":
+        states, actions = spec.table_shape
+        visits, seen = tables.zeros(spec, dtype="int32"), jnp.zeros((states, 2), np.int32)
+        return cls(Successors.empty(capacity), visits, Compensated.zeros(states, actions, 3), seen)
+
+    def add(self, transition: Transition) -> tuple["Counts", Sighting]:
+        pair = here, action = transition.observation, transition.action
+        successors, row, count = self.successors.add(
+            here * self.visits.shape[1] + action, transition.next_observation
+        )
+        visits, visit = tables.count(self.visits, pair)
+        share, sample = one_over(visit), jnp.stack([transition.reward, transition.duration])
+        surprise = sample - self.moments.value[pair][:2]
+        sample = jnp.append(sample, (1 - share) * surprise[0] * surprise[0])  # Welford's update
+        first = jnp.where(self.seen[here, 0] > 0, self.seen[here, 0], transition.step)
+        seen = tables.write(self.seen, here, jnp.stack([first, transition.step]).astype(np.int32))
+        counts = Counts(successors, visits, self.moments.toward_at(pair, sample, share), seen)
+        return counts, Sighting(pair, share, surprise, row, one_over(jnp.maximum(count, 1)))
+
+
+class CountedModel:
+    """The counts as an MDP or SMDP over the tried actions. Build it with 64-bit types on.
+
+    Attributes:
+        home: Marks the state that was visited most. Values are relative to its own.
+        recurrent: Marks the states that communicate with home.
+        known: Marks the states that lead to home. Any other has been left seldom or never, and so
+            stands for home.
+    """
+
+    def __init__(self, counts: Counts, is_discounted: bool) -> None:
+        self.successors, self.tried = counts.successors, counts.visits > 0
+        self.visits = counts.visits.astype(float)
+        self.reward, self.duration, self.variance = jnp.unstack(
+            counts.moments.value.astype(float), axis=-1
+        )
+        self._share = 1 / jnp.maximum(self.visits, 1)
+        by_state = jnp.sum(counts.visits, axis=1)
+        self.home = first_of(by_state == jnp.max(by_state))
+        self.recurrent = self.known = by_state > 0
+        if not is_discounted:
+            first, last = counts.seen.T
+            self.recurrent = _overlapping(first, last, self.home)
+            self.known &= last <= jnp.max(jnp.where(self.recurrent, last, 0))
+
+    @property
+    def sweep_cost(self) -> Array:
+        """The work of one pass over the model."""
+        return self.successors.used.astype(float) + self.visits.size + 64
+
+    def mean_by_pair(self, amounts: RowAmounts) -> Array:
+        """Average, over each pair's transitions, an amount that depends on the successor."""
+        totals = self.successors.summed(self.visits.size, lambda rows: (rows.pair, amounts(rows)))
+        return totals.reshape(self.visits.shape) * self._share
+
+    def expected(self, values: Array) -> Array:
+        """Return each pair's expected value of the next state."""
+        return self.mean_by_pair(lambda rows: rows.at_successor(values))
+
+    def arrivals(self, mass: Array, amounts: RowAmounts = lambda rows: 1) -> Array:
+        """Carry a mass on pairs to the next states, times an amount for each transition."""
+        mass = mass * self._share
+        arrived = self.successors.summed(
+            len(mass), lambda rows: (rows.successor, rows.at_pair(mass) * amounts(rows))
+        )
+        strayed = jnp.sum(jnp.where(self.known, 0, arrived))
+        return jnp.where(self.known, arrived, 0) + jnp.where(self.home, strayed, 0)
+
+    def at_home(self, by_state: Array) -> Array:
+        return jnp.sum(jnp.where(self.home, by_state, 0))
+
+    def typical(self, gains: Array, losses: Array) -> Array:
+        """Return the usual size of gains - losses: a geometric mean, which outliers barely move."""
+        sizes = abs(gains - losses)
+        weights = jnp.where(sizes > 1e-10 * (abs(gains) + abs(losses)), self.visits, 0)
+        logs = weights * jnp.log(jnp.where(weights > 0, sizes, 1))
+        return jnp.exp(jnp.sum(logs) / jnp.maximum(jnp.sum(weights), 1))
+
+
+def first_of(marked: Array) -> Array:
+    """Keep only the first mark along the last axis."""
+    places = lax.broadcasted_iota(np.int32, marked.shape, marked.ndim - 1)
+    return places == jnp.min(jnp.where(marked, places, marked.shape[-1]), axis=-1, keepdims=True)
+
+
+def _overlapping(first: Array, last: Array, marked: Array) -> Array:
+    """Extend marks to a communicating class.
+
+    The counts come from one path, so two states communicate just when a chain of overlapping
+    spans of visits joins them.
+    """
+
+    def extend(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        marked, _ = carry
+        begin = jnp.min(jnp.where(marked, first, np.iinfo(np.int32).max))
+        wider = (last >= begin) & (first <= jnp.max(jnp.where(marked, last, 0)))
+        return wider, jnp.any(wider != marked)
+
+    return lax.while_loop(lambda carry: carry[1], extend, (marked, jnp.bool_(True)))[0]

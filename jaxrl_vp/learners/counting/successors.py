@@ -1,0 +1,93 @@
+"""Sparse counts of (pair, next state): a hash table whose rows all pairs share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_vp import tables
+
+_BATCH = 64  # rows that a pass over the table takes at a time
+_GOLDEN = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio, which spreads a product's high bits
+
+
+class Successors(NamedTuple):
+    """Rows fill in the order of first sight, so a pass costs what was seen and not the capacity.
+
+    Row 0 ends every chain, and takes what does not fit.
+    """
+
+    rows: Array  # (row, 4): pair, next state, count, and the next row with the same hash
+    chains: Array  # the first row of each hash
+    used: Array
+
+    @classmethod
+    def empty(cls, capacity: int) -> "Successors":
+        rows = jnp.zeros((capacity + 1 + -(capacity + 1) % _BATCH, 4), np.uint32)
+        return cls(rows, jnp.zeros(1 << capacity.bit_length(), np.uint32), jnp.uint32(0))
+
+    @property
+    def has_overflowed(self) -> Array:
+        return self.used == len(self.rows)
+
+    def add(self, pair: Array, successor: Array) -> tuple["Successors", Array, Array]:
+        """Count one transition. Return the new table, the transition's row and its count."""
+        pair, successor = pair.astype(np.uint32), successor.astype(np.uint32)
+        chain = (pair * _GOLDEN + successor) * _GOLDEN >> (33 - len(self.chains).bit_length())
+        first = self.chains[chain]
+
+        def differs(row: Array) -> Array:
+            return (row > 0) & ((self.rows[row, 0] != pair) | (self.rows[row, 1] != successor))
+
+        row = lax.while_loop(differs, lambda row: self.rows[row, 3], first)
+        is_new = row == 0
+        used = jnp.minimum(self.used + is_new.astype(np.uint32), len(self.rows))
+        row = jnp.where(is_new & (used < len(self.rows)), used, row)
+        count = jnp.where(row > 0, self.rows[row, 2] + 1, 0)
+        entry = jnp.stack([pair, successor, count, jnp.where(is_new, first, self.rows[row, 3])])
+        chains = tables.write(self.chains, chain, jnp.where(is_new & (row > 0), row, first))
+        return Successors(tables.write(self.rows, row, entry), chains, used), row, count
+
+    def summed(self, size: int, terms: Callable[["Rows"], tuple[Array, Array]]) -> Array:
+        """Add each row's count times an amount to one of `size` totals, as `terms` names them."""
+
+        def add_batch(batch: Array, totals: Array) -> Array:
+            rows = Rows(self.rows, batch.astype(np.uint32) * _BATCH)
+            places, amounts = terms(rows)
+            return _add_at(totals, places, rows.count.astype(float) * amounts)
+
+        batches = jnp.minimum(self.used, len(self.rows) - 1).astype(np.int32) // _BATCH + 1
+        return lax.fori_loop(np.int32(0), batches, add_batch, jnp.zeros(size))
+
+
+class Rows:
+    """A batch of the table's rows. Those not in use have a count of 0."""
+
+    def __init__(self, rows: Array, start: Array) -> None:
+        self._start = start
+        self.pair, self.successor, self.count, _ = self.of(rows).T
+
+    def of(self, by_row: Array) -> Array:
+        """Take this batch from an array that has an entry for each row of the table."""
+        return lax.dynamic_slice_in_dim(by_row, self._start, _BATCH)
+
+    def at_pair(self, by_pair: Array) -> Array:
+        return by_pair.ravel().at[self.pair].get(mode="promise_in_bounds")
+
+    def at_successor(self, by_state: Array) -> Array:
+        return by_state.at[self.successor].get(mode="promise_in_bounds")
+
+
+def _add_at(totals: Array, places: Array, amounts: Array) -> Array:
+    """A scatter. On a CPU it is a loop, so that a seed's steps still compile to one function."""
+
+    def add(k: Array, totals: Array) -> Array:
+        sum_ = lax.dynamic_slice_in_dim(totals, places[k], 1) + amounts[k]
+        return lax.dynamic_update_slice_in_dim(totals, sum_, places[k], 0)
+
+    return lax.platform_dependent(
+        cpu=lambda: lax.fori_loop(np.uint32(0), np.uint32(len(places)), add, totals),
+        default=lambda: totals.at[places].add(amounts),
+    )

@@ -1,0 +1,118 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from value_learning import changed, final, regret
+
+import jaxrl_vp as vp
+from jaxrl_vp.learners import CertaintyEquivalence
+from jaxrl_vp.learners.counting.histograms import BINS, Histograms
+from jaxrl_vp.learners.counting.successors import Successors
+
+
+def test_it_learns_an_smdp_and_compare_passes_it():
+    model = vp.problems.load("gosavi-smdp")
+    result = vp.sweep(model, CertaintyEquivalence(0.15), 64, 100_000, threads=1)
+    assert regret(model, result.final["policy"], 0.15).max() < 1e-9
+    assert vp.compare(result).points[0].verdict == "pass"
+
+
+def test_its_runs_do_not_depend_on_the_unit_or_the_zero_of_the_rewards():
+    model = vp.problems.load("service-rate", states=12, waiting_cost=0.25)
+    found = final(model, CertaintyEquivalence(0.05), 4, 30_000)
+    for scale, shift in (2.0**-20, 0), (1024, 0), (1, 1000):
+        moved = changed(model, reward=lambda r, scale=scale, shift=shift: scale * r + shift)
+        other = final(moved, CertaintyEquivalence(0.05 / scale), 4, 30_000)
+        np.testing.assert_array_equal(other["policy"], found["policy"])
+        np.testing.assert_allclose((other["score"] - shift) / scale, found["score"], atol=1e-3)
+
+
+def test_its_memory_is_linear_in_the_states():
+    def size(states):
+        spec = vp.Spec(vp.Discrete(states), vp.Discrete(4))
+        state = jax.eval_shape(lambda: CertaintyEquivalence().init(jax.random.key(0), spec))
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+
+    assert size(40_000) < 15 * size(4_000)
+    with pytest.raises(vp.InputError, match="room for at most 67,108,864 successors"):
+        size(1_000_000)
+
+
+def test_a_dense_model_fits_by_default():
+    model = vp.problems.load("garnet", states=100, actions=2, successors=100)
+    found = final(model, CertaintyEquivalence(), 1, 100_000)
+    assert found["mean"].item() == pytest.approx(vp.exact.solve(model).mean, rel=0.02)
+
+
+def test_more_successors_than_there_is_room_for_are_refused():
+    model, learner = (
+        vp.problems.load("garnet", successors=10),
+        CertaintyEquivalence(0, 0.5, successors=3),
+    )
+    with pytest.raises(vp.InputError, match=r"more successors than it has room for.* above 3,"):
+        final(model, learner, 1, 5000)
+
+
+def test_planning_that_runs_out_of_effort_says_so():
+    model = vp.problems.load("service-rate", states=12)
+    with pytest.warns(UserWarning, match="at the end of 2 of 2 runs.*Raise `effort`"):
+        found = final(model, CertaintyEquivalence(0.05, effort=1e-3), 2, 1000)
+    assert not found["converged"].any()
+
+
+def test_an_objective_with_a_level_of_its_own_is_refused():
+    @vp.pytree
+    class Levelled(vp.Utility):
+        has_level = True
+
+    with pytest.raises(vp.InputError, match=r"cannot optimise Levelled.*OLPOMDP"):
+        final(vp.problems.load("gosavi-1"), CertaintyEquivalence(risk=Levelled()), 1, 1)
+
+
+def test_the_plain_back_end_finds_the_same():
+    model, learner = vp.problems.load("tijms"), CertaintyEquivalence(0.2)
+    tuned, plain = (final(model, learner, 3, 500, backend=each) for each in ("tuned", "plain"))
+    np.testing.assert_array_equal(plain["policy"], tuned["policy"])
+    np.testing.assert_allclose(plain["q"], tuned["q"], atol=1e-3)
+
+
+@pytest.mark.parametrize("capacity", [63, 200])
+def test_the_table_of_successors_counts_exactly_until_it_is_full(capacity):
+    pairs, successors = np.random.default_rng(0).integers(12, size=(2, 2000), dtype=np.int32)
+    table, _ = jax.lax.scan(
+        lambda table, seen: (table.add(*seen)[0], None),
+        Successors.empty(capacity),
+        (pairs, successors),
+    )
+    found = table.summed(144, lambda rows: (12 * rows.pair + rows.successor, 1))
+    expected = np.bincount(12 * pairs + successors)
+    assert table.has_overflowed == (capacity < 144)
+    assert np.sum(found == expected) == np.count_nonzero(found) == min(capacity, 144)
+
+
+@jax.jit
+def histogram_of(rewards):
+    def add(histograms, reward):
+        return histograms.add((0, 0), reward), None
+
+    return jax.lax.scan(add, Histograms.empty((1, 1)), rewards)[0]
+
+
+def test_a_histogram_keeps_few_distinct_rewards_exactly():
+    rewards = np.random.default_rng(0).integers(BINS, size=20_000) ** 3 - 100.0
+    found, (values, counts) = histogram_of(rewards), np.unique(rewards, return_counts=True)
+    assert found.rewards.ravel().tolist() == values.tolist()
+    assert found.counts.ravel().tolist() == counts.tolist()
+    assert found.quantile(jnp.ones((1, 1)), 0.3) == np.quantile(rewards, 0.3, method="lower")
+
+
+@pytest.mark.parametrize("tail", [0.01, 0.1, 0.5])
+@pytest.mark.parametrize("law", [stats.norm, stats.t(2), stats.lognorm(1.5), stats.uniform])
+def test_a_histogram_keeps_the_tail_of_continuous_rewards(law, tail):
+    rewards = law.rvs(size=20_000, random_state=0)
+    found = histogram_of(rewards)
+    level = found.quantile(jnp.ones((1, 1)), tail)
+    cvar = found.means(lambda r: vp.MeanCVaR(tail).utility(r, level)).item()
+    exact = np.sort(rewards)[: int(tail * len(rewards))].mean()
+    assert cvar == pytest.approx(exact, abs=0.02 * (np.median(rewards) - exact))
