@@ -5,6 +5,7 @@ Each rule chooses among allowed actions only, and breaks ties at random.
 
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -213,7 +214,8 @@ class Curious:
         exploits = (since >= 0) & (since // jnp.asarray(self.phase, jnp.int32) % 2 == 0)
         greedy = tables.is_greedy(jnp.where(exploits, values, novelty[here]), allowed)
         # One word serves twice: its low half here, and its high bits to pick among the candidates.
-        coin = (draws.word(key) & 0xFFFF).astype(jnp.int32).astype(float) * 2.0**-16
+        copy = jax.random.wrap_key_data(jax.random.key_data(key), impl=jax.random.key_impl(key))
+        coin = (draws.word(copy) & 0xFFFF).astype(jnp.int32).astype(float) * 2.0**-16
         is_random = (exploits & (coin < self.epsilon)) | ~jnp.any(greedy)  # as when values are NaN
         action = draws.among(key, greedy | (allowed & is_random))
         return Curiosity(novelty, visits, (here, action)), action

@@ -166,9 +166,9 @@ class CertaintyEquivalence(ValueLearner):
             return
         if estimates["converged"].isnull().any():
             raise InputError(
-                "CertaintyEquivalence saw more successors than it has room for. Raise `successors`, "
-                f"their mean number for a pair, above {self.successors or _SUCCESSORS}, or "
-                "use VariancePenalizedQ, whose memory does not depend on them"
+                "CertaintyEquivalence saw more successors than it has room for. Raise "
+                "`successors`, their mean number for a pair, above "
+                f"{self.successors or _SUCCESSORS}, or use VariancePenalizedQ, which keeps none"
             )
         if unsolved := int((estimates["converged"] == 0).sum()):
             warnings.warn(

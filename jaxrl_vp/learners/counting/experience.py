@@ -8,12 +8,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_vp import tables
-from jaxrl_vp.learners.counting.successors import Rows, Successors
+from jaxrl_vp.learners.counting.successors import RowBatch, Successors
 from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.tables import Compensated
 
-RowAmounts = Callable[[Rows], Any]
+RowAmounts = Callable[[RowBatch], Any]
 
 
 class Sighting(NamedTuple):

@@ -50,11 +50,11 @@ class Successors(NamedTuple):
         chains = tables.write(self.chains, chain, jnp.where(is_new & (row > 0), row, first))
         return Successors(tables.write(self.rows, row, entry), chains, used), row, count
 
-    def summed(self, size: int, terms: Callable[["Rows"], tuple[Array, Array]]) -> Array:
+    def summed(self, size: int, terms: Callable[["RowBatch"], tuple[Array, Array]]) -> Array:
         """Add each row's count times an amount to one of `size` totals, as `terms` names them."""
 
         def add_batch(batch: Array, totals: Array) -> Array:
-            rows = Rows(self.rows, batch.astype(np.uint32) * _BATCH)
+            rows = RowBatch(self.rows, batch.astype(np.uint32) * _BATCH)
             places, amounts = terms(rows)
             return _add_at(totals, places, rows.count.astype(float) * amounts)
 
@@ -62,7 +62,7 @@ class Successors(NamedTuple):
         return lax.fori_loop(np.int32(0), batches, add_batch, jnp.zeros(size))
 
 
-class Rows:
+class RowBatch:
     """A batch of the table's rows. Those not in use have a count of 0."""
 
     def __init__(self, rows: Array, start: Array) -> None:
