@@ -8,6 +8,7 @@ from jaxrl_vp.analysis.reports.page import Plot, Section, save_plot, write_page
 from jaxrl_vp.analysis.reports.report import write_report
 from jaxrl_vp.analysis.statistics.findings import Findings
 from jaxrl_vp.analysis.statistics.quantities import Quantity
+from jaxrl_vp.analysis.totals import Totals, compare_totals
 from jaxrl_vp.support.documents import Table
 
 __all__ = [
@@ -17,7 +18,9 @@ __all__ = [
     "Quantity",
     "Section",
     "Table",
+    "Totals",
     "compare",
+    "compare_totals",
     "plots",
     "save_plot",
     "write_page",

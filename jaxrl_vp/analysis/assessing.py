@@ -167,6 +167,7 @@ def _why_only_a_bound(case: Case, optimum: KnownOptimum, params: Parameters | No
 
 def _judge_policies(findings: Findings, scales: Scales, scores: Scores, is_judged: bool) -> None:
     optimum, best, scale = scales.optimum, scales.optimum.amounts, scales.regret
+    policy_scores.count_overflowed(findings, scores["score"])
     answer = policy_scores.compare_scores(findings, scores, best, scale, is_judged)
     if findings.is_bound and is_judged and answer.verdict != "pass":
         # To fall short of a bound is no fault, unless acting at random would do better.

@@ -1,5 +1,6 @@
 """`jaxrl-vp solve`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +27,16 @@ def solve(
     max_loss: Annotated[
         float | None, Option(help="Find the least variance within this loss of mean.")
     ] = None,
+    horizon: Annotated[
+        float | None,
+        Option(help="Simulate and plot the total over so many steps, or units of time."),
+    ] = None,
+    target: Annotated[
+        float | None,
+        Option(
+            help="With --horizon, give the chance of a total below this, or of a cost above it."
+        ),
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A problem's parameter.")
     ] = None,
@@ -33,13 +44,17 @@ def solve(
     as_json: sources.Json = False,
 ) -> None:
     """Find the exact optimum of a finite model; by default, of its long-run mean."""
-    asked = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
+    asked: dict[str, Any] = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
     asked["--frontier"] = frontier or None
     asked["--risk"] = None if frontier or penalty is not None else risk
     chosen = [name for name, value in asked.items() if value is not None]
     if len(chosen) > 1:
         raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
     objective = None if risk is None else values.risk(risk, penalty, 1.0 if frontier else None)
+    if horizon is None and target is not None:
+        raise InputError("--target is a total over a horizon: give --horizon too")
+    if horizon is not None and frontier:
+        raise InputError("--horizon simulates one policy, and --frontier finds many: give one")
     problem = source.load({k.removeprefix("env."): v for k, v in values.settings(settings).items()})
     if not isinstance(problem, vp.Model):
         raise InputError(f"{source.name} has no finite model to solve, but `run` can learn it")
@@ -54,19 +69,32 @@ def solve(
     else:
         objective = objective or vp.MeanVariance(penalty or 0.0)
         answer = vp.exact.solve(problem, risk=objective, progress=True)
-    show(answer if as_json else with_options(str(answer)), as_json)
+    totals = None if horizon is None else vp.analysis.compare_totals(answer, horizon, target)
+    if totals and as_json:
+        print(json.dumps(answer.to_dict() | {"totals": totals.to_dict()}, allow_nan=False))
+    else:
+        show(
+            answer if as_json else with_options(str(answer)) + f"\n\n{totals}" * bool(totals),
+            as_json,
+        )
     if not chosen and problem.discount is not None and problem.discount < 1:
         tell(f"This is the long-run mean. The file suggests --discount {problem.discount:g}.")
-    if frontier or out is not None:
-        _write(answer, new_folder(out, source.stem, "frontier" if frontier else "solution"))
+    if frontier or totals or out is not None:
+        _write(answer, totals, new_folder(out, source.stem, "frontier" if frontier else "solution"))
 
 
-def _write(answer: Any, folder: Path) -> None:
+def _write(answer: Any, totals: Any, folder: Path) -> None:
     from jaxrl_vp.support.spreadsheet import write_csv
 
     write_csv(answer.to_frame(), folder / "solution.csv")
     tell(f"Table: {folder / 'solution.csv'}")
     if isinstance(answer, vp.exact.Frontier):
-        paths = folder / "frontier.png", folder / "frontier.pdf"
-        vp.analysis.save_plot(lambda ax: vp.analysis.plots.frontier(answer, ax), *paths)
-        tell(f"Plot: {paths[0]}")
+        _plot(lambda ax: vp.analysis.plots.frontier(answer, ax), folder / "frontier")
+    if totals:
+        write_csv(totals.to_frame(), folder / "totals.csv")
+        _plot(lambda ax: vp.analysis.plots.totals(totals, ax), folder / "totals")
+
+
+def _plot(draw: Any, stem: Path) -> None:
+    vp.analysis.save_plot(draw, stem.with_suffix(".png"), stem.with_suffix(".pdf"))
+    tell(f"Plot: {stem.with_suffix('.png')}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_vp.objectives import Objective, Utility
+from jaxrl_vp.objectives import Objective
 from jaxrl_vp.simulation import objective_scores
 from jaxrl_vp.simulation.measurements import (
     Measurement,
@@ -19,7 +19,7 @@ from jaxrl_vp.simulation.measurements import (
     squares,
     widened,
 )
-from jaxrl_vp.simulation.objective_scores import Amounts
+from jaxrl_vp.simulation.objective_scores import Amounts, UtilityKey
 from jaxrl_vp.simulation.tally import Span, Streams, Tally, play
 from jaxrl_vp.simulation.unseen import possible_values
 
@@ -40,7 +40,8 @@ def estimate(
     """Play each point's "player". Return its amounts and each seed's total, policies first."""
     names = tuple(getattr(env, "measure_names", ()))
     read = objective_scores.amounts_read(objective, names)
-    utilities = tuple(key for key in read if isinstance(key, Utility))
+    keys = [key for key in read if isinstance(key, UtilityKey)]
+    utilities = tuple(key.utility for key in keys)
     tally, sample = Tally(grid[0]["player"], span), None
     if any(each.has_level for each in utilities):
         seeds = len(seeds) if isinstance(seeds := options["seeds"], range) else seeds
@@ -64,7 +65,7 @@ def estimate(
     if utilities or names:
         rates, found = _of_others(streams, chance[:, None] * unseen[..., 1:], possible[2], level)
         ends = np.cumsum([0, *(each.shape[1] for each in levels)])
-        for key, first, end in zip(utilities, ends, ends[1:], strict=False):
+        for key, first, end in zip(keys, ends, ends[1:], strict=False):
             part = Measurement(*(each[:, first:end] for each in found))
             amounts[key] = objective_scores.at_best_level(rates[:, first:end], part)
         for k, name in enumerate(names, ends[-1]):
@@ -72,7 +73,7 @@ def estimate(
 
     used = {key: amounts[key] for key in read or ["mean"]}
     score = objective_scores.measure_score(objective, used, names, level)
-    shown = {key: found for key, (_, found) in amounts.items() if key not in utilities}
+    shown = {key: found for key, (_, found) in amounts.items() if key not in keys}
     first_rows = {"mean": shown["mean"], "variance": shown["variance"], "score": score}
     return first_rows | shown, amounts["total"][0]
 

@@ -84,7 +84,7 @@ def score_learned(
     ]
     env = _Salted(env, salts[0])
     found = estimate(case.problem, env, grid, span, objective, level, seeds=seeds, **options)
-    settings = {"objective": objective, "level": level, "span": span}
+    settings: dict[str, Any] = {"objective": objective, "level": level, "span": span}
     return assemble(*found, lambda x: np.where(is_sound, x.T, np.nan).T, **settings)
 
 

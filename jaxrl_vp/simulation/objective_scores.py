@@ -5,12 +5,14 @@ average over seeds, so the score's standard error comes from leaving out one see
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.objectives import MeanCVaR, Objective, Utility
+from jaxrl_vp.results.descriptions import describe
 from jaxrl_vp.simulation.measurements import Measurement, average
 from jaxrl_vp.support import student
 
@@ -21,23 +23,34 @@ _LEVELS = 9  # at which a utility is summed
 _RATES = "mean", "variance", "total_variance"
 
 
+@dataclass(frozen=True)
+class UtilityKey:
+    """Names a utility by its settings, since a score may build its own anew on each call."""
+
+    description: str
+    utility: Utility = field(compare=False)
+
+
 class SimulatedRates:
-    """Stands for `exact.Evaluation`. It looks up a rate by name, or a utility by its objective."""
+    """Stands for `exact.Evaluation`, and looks up each amount that an objective reads."""
 
     def __init__(self, look_up: Callable[[Any], Any], measures: Sequence[str]) -> None:
-        self.utility, self._measures = look_up, measures
+        self._look_up, self._measures = look_up, measures
+
+    def utility(self, objective: Utility) -> Any:
+        return self._look_up(UtilityKey(repr(describe(objective)), objective))
 
     def cvar(self, tail: float = 0.1) -> Any:
         return self.utility(MeanCVaR(tail))
 
     @property
     def measures(self) -> dict[str, Any]:
-        return {name: self.utility(("measure", name)) for name in self._measures}
+        return {name: self._look_up(("measure", name)) for name in self._measures}
 
     def __getattr__(self, name: str) -> Any:
         if name not in _RATES:
             raise InputError(f"the objective needs {name!r}, which a simulation does not estimate")
-        return self.utility(name)
+        return self._look_up(name)
 
 
 @np.errstate(all="ignore")

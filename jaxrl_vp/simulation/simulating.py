@@ -64,7 +64,7 @@ def simulate(
         raise InputError(f"the batch of policies is empty: its shape is {batch}")
     env, grid = environment_of(problem), [{"player": player} for player in each]
     found = estimate(problem, env, grid, span, objective, level, seeds=seeds, **options)
-    settings = {"objective": objective, "level": level, "span": span}
+    settings: dict[str, Any] = {"objective": objective, "level": level, "span": span}
     return assemble(*found, lambda x: x.reshape((*batch, *x.shape[1:])), **settings)
 
 

@@ -42,6 +42,13 @@ def test_the_main_job(command):
     assert list(folder.glob("figures/*.pdf"))
 
 
+def test_a_horizon_adds_the_distribution_of_the_total(command):
+    out, _ = command("solve gosavi-2 --penalty 0.15 --horizon 10 --target 50 --json --out here")
+    assert json.loads(out)["totals"]["chance"][1] == 0  # that policy never pays less than 5
+    assert {"totals.csv", "totals.png"} <= {path.name for path in Path("here").iterdir()}
+    assert "give --horizon" in command("solve gosavi-2 --target 50", status=2).err
+
+
 @pytest.mark.usefixtures("no_figures")
 def test_no_run_is_written_over(command):
     line = "run gosavi-1 published-a1 --seeds 4 --steps 50"

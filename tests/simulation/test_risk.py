@@ -19,7 +19,7 @@ class Mixed(vp.Objective):
     """Not linear in its amounts."""
 
     def score(self, rates):
-        return (rates.mean + rates.cvar(0.25)) / rates.total_variance**0.5
+        return (rates.cvar(0.25) - vp.Downside(5, 1).risk(rates)) / rates.total_variance**0.5
 
 
 @vp.pytree
@@ -48,8 +48,9 @@ def covers(found, exact):
         (GOSAVI, "steps", Mixed()),
         (SMDP, "time", vp.MeanCVaR(0.25, weight=0.5)),
         (SMDP, "steps", vp.Downside(5, penalty=0.3)),
+        (SMDP, "time", vp.TotalVariance(0.05)),
     ],
-    ids=["cvar", "mixed", "cvar in time", "downside"],
+    ids=["cvar", "mixed", "cvar in time", "downside", "total"],
 )
 def test_a_score_agrees_with_the_exact_one(model, unit, risk):
     horizon = 2000 if unit == "steps" else 40_000

@@ -23,6 +23,7 @@ from jaxrl_vp.errors import ModelError
 from jaxrl_vp.support.documents import percent
 
 _MOST_IN_OVERVIEW = 4
+_MOST_FRONTIERS = 2
 _MOST_FRONTIER_PAIRS = 60  # of states and actions: a larger frontier takes seconds
 
 
@@ -118,15 +119,15 @@ def _estimates(points: list[Findings]) -> Iterator[Plot]:
 
 def _frontier(points: list[Findings]) -> Iterator[Plot]:
     model, *others = {point.case.model for point in points}
-    if others or model is None or not points[0].settings.is_risk_averse:
+    priced = (point.case.objective for point in points if point.case.objective.risk_setting)
+    averse = [objective for objective in priced if not objective.is_risk_neutral]
+    if others or model is None or model.allowed.sum() > _MOST_FRONTIER_PAIRS:
         return
-    caption = (
-        "The exact optimum for each interval of penalties. The penalty is on the variance of one "
-        "transition's reward; that of the total also counts correlation."
-    )
-    if model.allowed.sum() <= _MOST_FRONTIER_PAIRS:
+    for objective in list(dict.fromkeys(each.priced(1.0) for each in averse))[:_MOST_FRONTIERS]:
+        caption = f"What less risk costs: the optimal policy for each {objective.risk_setting}."
         with suppress(ModelError):  # a hidden state, for one
-            yield Plot("frontier", partial(plots.frontier, exact.frontier(model)), caption)
+            found = exact.frontier(model, objective)
+            yield Plot("frontier", partial(plots.frontier, found), caption)
 
 
 def _curves(points: list[Findings], name: str, start: str) -> Plot:

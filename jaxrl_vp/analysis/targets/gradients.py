@@ -1,6 +1,7 @@
 """Policy-gradient runs against the exact gradient, on a finite model or on the regulator."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -22,8 +23,8 @@ from jaxrl_vp.analysis.targets.policy_scores import (
 from jaxrl_vp.errors import InputError
 from jaxrl_vp.exact import regulator
 from jaxrl_vp.exact.gradients.differentiation import gradient as exact_gradient
+from jaxrl_vp.exact.gradients.differentiation import is_batched
 from jaxrl_vp.exact.gradients.parameterised import Parameterised, evaluate_params
-from jaxrl_vp.objectives import MeanVariance
 from jaxrl_vp.results.wrappers import setting
 from jaxrl_vp.targets import Target
 
@@ -31,6 +32,7 @@ Gradient = Callable[..., Any]  # of a batch of params and, by keyword, a trace d
 
 _FLAT = 0.01  # of the regret's scale: the scale of a gradient that is smaller still
 _REGULATOR_WORK = 10_000
+_SINGLE_GRADIENT_WORK = 2e6
 
 
 def evaluation_work(params: Parameters) -> float:
@@ -45,20 +47,16 @@ def evaluation_work(params: Parameters) -> float:
 def score_params(findings: Findings, params: Parameters) -> Scores:
     """Score each seed's parameters exactly."""
     case, objective = findings.case, findings.scoring
+    is_averse = not objective.is_risk_neutral
 
     def of_rows(rows: np.ndarray) -> dict[str, Any]:
         given: Any = case.problem, params.policy, params.tree(rows)
         if case.model:
             return amounts(evaluate_params(*given, risk=objective))
         rates = regulator.evaluate(*given)
-        try:
-            return amounts(
-                rates if objective.is_risk_neutral else replace(rates, objective=objective)
-            )
-        except AttributeError:
-            raise InputError(
-                f"they give a mean and a variance, not {objective.describe()}"
-            ) from None
+        with suppress(AttributeError):
+            return amounts(replace(rates, objective=objective) if is_averse else rates)
+        raise InputError(f"no formula is known for {objective.describe()}")
 
     return evaluate_each(findings, params.series, of_rows, evaluation_work(params))
 
@@ -66,16 +64,13 @@ def score_params(findings: Findings, params: Parameters) -> Scores:
 def compare_gradients(findings: Findings, params: Parameters) -> None:
     """Compare an estimate of the gradient with both exact ones, or else add the true one's norm."""
     case = findings.case
-    penalty: Any = (
-        case.objective.penalty if type(case.objective) is MeanVariance else case.objective
-    )
 
     def gradient(rows: np.ndarray, trace_decay: float | None = None) -> np.ndarray:
         policy: Any = params.policy
         given = case.problem, policy, params.tree(rows)
         if case.model is None:
             return params.rows(regulator.gradient(*given, trace_decay=trace_decay))
-        return params.rows(exact_gradient(*given, penalty, trace_decay))
+        return params.rows(exact_gradient(*given, trace_decay=trace_decay, risk=case.objective))
 
     if leaves(case.final, "gradient"):
         _compare_estimate(findings, read(case, "gradient"), params.series, gradient)
@@ -84,7 +79,13 @@ def compare_gradients(findings: Findings, params: Parameters) -> None:
     def norm(rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"norm": np.linalg.norm(gradient(rows), axis=-1)}
 
-    norms = evaluate_each(findings, params.series, norm, evaluation_work(params))["norm"]
+    task, work = (
+        case.model and Parameterised.of(case.model, params.policy, None),
+        evaluation_work(params),
+    )
+    if task and not is_batched(task, case.objective):
+        work += _SINGLE_GRADIENT_WORK
+    norms = evaluate_each(findings, params.series, norm, work, "gradient norms")["norm"]
     findings.compare(unjudged("gradient norm"), norms)
 
 

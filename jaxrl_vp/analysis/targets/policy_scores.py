@@ -71,6 +71,7 @@ def evaluate_each(
     series: Series,
     evaluate: Callable[[np.ndarray], dict[str, Any]],
     work: float,
+    what: str = "scores",
 ) -> Scores:
     """Apply `evaluate` to rows of (run, entry): every seed at the end, and fewer on the way.
 
@@ -83,8 +84,8 @@ def evaluate_each(
     wanted[:-1, on_the_way:] = False
     if steps > 1 and on_the_way < seeds:
         findings.note(
-            f"To save time, only the first {on_the_way:,} seeds are scored before the last step. "
-            "`curve_seeds` sets that number."
+            f"To save time, {what} before the last step are those of the first {on_the_way:,} "
+            "seeds. `curve_seeds` sets that number."
         )
 
     scores = {}
@@ -122,7 +123,14 @@ def compare_scores(
     """Add the policies' amounts and their regret. Return the score's quantity."""
     name, score, best = findings.score_name, scores["score"], best or {"score": np.nan}
     name = "mean" if name == "value" and "mean" in scores else name  # simulated, so undiscounted
-    exact = best["score"]
+    exact: Any = best["score"]
+    is_better = score.values > exact + TIE * scale.failing + ROUNDING * abs(exact)
+    if is_better.any():
+        exact = np.where(is_better, score.values, exact)
+        findings.note(
+            "Some policies beat the solver's, which is deterministic and may come from a local "
+            "search. They count as optimal."
+        )
     answer = findings.compare(Target(name, exact, scale if judged else np.nan), score, "policy")
     findings.answer, findings.regret_scale = answer.name, scale.passing
     for other in [each for each in scores if each not in ("score", name)]:

@@ -48,7 +48,7 @@ def _restarting(model: Model) -> Model:
     action, first = (x.ravel() for x in np.meshgrid(np.flatnonzero(model.allowed[hub]), starts))
     ones = np.ones(len(first), int)
     anew = Outcomes(hub * ones, action, model.start[first], first, 0 * ones, ones, first)
-    return replace(model, outcomes=Outcomes(*map(np.append, rest, anew)))
+    return replace(model, outcomes=rest.extended(anew))
 
 
 def is_often(shares: np.ndarray) -> np.ndarray:

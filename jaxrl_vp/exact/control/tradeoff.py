@@ -107,7 +107,7 @@ class Frontier(Tabular):
     @property
     def cvar(self) -> np.ndarray:
         """Each policy's mean of the worst 10% of rewards, or of the tail of a `MeanCVaR`."""
-        return self._profile["cvar"]
+        return self.profile["cvar"]
 
     @property
     def risk(self) -> np.ndarray:
@@ -115,7 +115,8 @@ class Frontier(Tabular):
         return self.objective.risk(self._evaluation)
 
     @cached_property
-    def _profile(self) -> dict[str, np.ndarray]:
+    def profile(self) -> dict[str, np.ndarray]:
+        """Each policy's mean and risks by name, among them the objective's `risk_name`."""
         return risk_profile(self._evaluation)
 
     def __len__(self) -> int:
@@ -156,7 +157,7 @@ class Frontier(Tabular):
         """Return a row for each interval. `policy` lists the actions, in the states' order."""
         setting = self.objective.risk_setting
         columns = {f"{setting}_from": self.penalty_from, f"{setting}_to": self.penalty_to}
-        for name, amount in self._profile.items():
+        for name, amount in self.profile.items():
             suffix = "_cost" * (self.model.costs and name in ("mean", "cvar"))
             columns[name + suffix] = as_shown(self.model, name, amount)
         labels = policy_labels(self.model, self.policies)
@@ -165,7 +166,7 @@ class Frontier(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as JSON values, with None for infinity. Amounts are rewards."""
         keys = "penalty_from", "penalty_to", "policies", "risk", "is_global"
-        columns = {key: getattr(self, key) for key in keys} | self._profile
+        columns = {key: getattr(self, key) for key in keys} | self.profile
         values = {key: json_safe(column) for key, column in columns.items()}
         return (
             values | json_measures(self.measures) | {"costs": self.model.costs, "note": self.note}

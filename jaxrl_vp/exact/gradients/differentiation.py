@@ -72,10 +72,15 @@ def gradient(
     return task.shaped(gradients(task, task.points, objective, checked_decay(trace_decay)))
 
 
+def is_batched(task: Parameterised, objective: Any) -> bool:
+    """Say whether gradients come many at a time, which is a thousand times quicker."""
+    return search_for(objective) is VarianceSearch and task.process.n_nodes <= _DENSE_NODES
+
+
 def gradients(task: Parameterised, points: np.ndarray, objective: Any, decay: float) -> np.ndarray:
     """The gradient at each row of `points`."""
     process, is_variance = task.process, search_for(objective) is VarianceSearch
-    if is_variance and process.n_nodes <= _DENSE_NODES:
+    if is_batched(task, objective):
         solve = partial(_dense, task.tabulator, _Arrays.of(process), objective.penalty, decay)
         entries = max(process.n_nodes**2, process.successors.nnz)
         found, sound = task.in_batches(solve, points, entries=entries)
