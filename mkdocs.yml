@@ -53,6 +53,8 @@ theme:
 extra_css: [site/style.css]
 
 markdown_extensions:
+  - pymdownx.betterem:
+      smart_enable: all  # so that (i*, a*) is not emphasis
   - pymdownx.highlight:
       pygments_lang_class: true
   - pymdownx.superfences

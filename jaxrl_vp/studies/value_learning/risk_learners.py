@@ -55,11 +55,11 @@ def risk_learners(
         names.append(name)
         rows += [_row(each, point) for point in comparison.points]
         decisions.append(above(_share_optimal(comparison.points[0]), share))
-        own_mean = amount(comparison.points[0], "own mean").name
+        of_mean = amount(comparison.points[0], "estimated mean").name
         draw = partial(plots.share_optimal, comparison, False)
         caption = f"{each.name}: the share of seeds whose policy is optimal, with its interval."
         figures.append(Plot(f"optimal seeds of {name}", draw, caption))
-        draw = partial(plots.errors, comparison, own_mean)
+        draw = partial(plots.errors, comparison, of_mean)
         caption = f"{each.name}: the error in each learner's estimate of the mean."
         figures.append(Plot(f"estimated mean of {name}", draw, caption))
 
@@ -86,7 +86,7 @@ def _share_optimal(point: Findings) -> Interval:
 
 
 def _row(model: Model, point: Findings) -> tuple[Any, ...]:
-    low, _, median, _, high = amount(point, "own mean").quantiles[:, -1, 0]
+    low, _, median, _, high = amount(point, "estimated mean").quantiles[:, -1, 0]
     best = amount(point, "policy mean").exact[-1, 0]
     learner = point.coords["learner"]
     return model.name, learner, _share_optimal(point).estimate, best, median, low, high
