@@ -23,6 +23,7 @@ nav:
       - problems.md
       - formats.md
       - exact.md
+      - risk.md
       - learners.md
       - policy-gradient.md
       - neural.md

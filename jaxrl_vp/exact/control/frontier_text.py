@@ -1,5 +1,6 @@
 """A frontier as text that fits a terminal: each policy by what changes from the one before."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,8 @@ def frontier_parts(
     columns = {f"{objective.risk_setting} from": prices[rows]}
     columns |= {titles.get(k, k): as_shown(model, k, x)[rows] for k, x in profile.items()}
     digits = next((d for d in range(4, 9) if _tells_apart(profile["mean"][rows], d)), 9)
-    style: dict[str, Any] = {
-        "digits": 4,
-        "formats": {titles["mean"]: f".{digits}g"},
-        "widest": None,
-    }
+    formats = dict.fromkeys(columns, _brief) | {titles["mean"]: partial(_brief, digits=digits)}
+    style: dict[str, Any] = {"formats": formats, "widest": None}
     used = max(map(len, str(Table("", frame(**columns), **style)).splitlines())) + 2
     width = max(terminal_width() - used, _NARROWEST)
 
@@ -66,6 +64,11 @@ def frontier_parts(
             times = f"at {steps:,} of {count - 1:,} steps" if count > 2 else "as the policy changes"
             parts.append(f"Going down the table, the {words} gets worse {times}.")
     return parts
+
+
+def _brief(amount: float, digits: int = 4) -> str:
+    """Round to a few digits, but write a whole number out if that is shorter."""
+    return f"{amount:.0f}" if 10**digits <= abs(amount) + 1 < 1e8 else f"{amount + 0:.{digits}g}"
 
 
 def _tells_apart(amounts: np.ndarray, digits: int) -> bool:
