@@ -15,7 +15,7 @@ from jaxrl_vp.support.documents import Table, terminal_width
 from jaxrl_vp.support.text import printable
 
 _MOST_ROWS = 40
-_FIRST_POLICY = 240  # characters
+_FIRST_POLICY = 200  # characters
 _NARROWEST = 12  # characters, for the changes
 
 
@@ -45,11 +45,11 @@ def frontier_parts(
 
     risk = in_words(model, objective, objective.risk_name)
     table = frame(**columns, changes=changes)
-    first = _listed(model, np.arange(model.n_states), policies[0], _FIRST_POLICY)
     parts: list[str | Table] = [
         f"{model.name}: the optimal policy for each {objective.risk_setting} on the {risk}",
         Table("frontier", table, **style),
-        f"Each row lists the actions that change, as state: action. The first policy is {first}.",
+        f"Each row lists the actions that change, as state: action. The first policy is "
+        f"{_whole(model, policies[0])}.",
     ]
     if rates.measures:
         measures = {name: amounts[rows] for name, amounts in rates.measures.items()}
@@ -73,6 +73,15 @@ def _brief(amount: float, digits: int = 4) -> str:
 
 def _tells_apart(amounts: np.ndarray, digits: int) -> bool:
     return len({f"{amount:.{digits}g}" for amount in amounts}) == len(amounts)
+
+
+def _whole(model: Model, actions: np.ndarray) -> str:
+    """Describe a policy by its commonest action and the exceptions."""
+    usual = np.bincount(actions).argmax()
+    name = printable(model.labels.actions[usual])
+    if not len(others := np.flatnonzero(actions != usual)):
+        return f"{name} in every state"
+    return f"{_listed(model, others, actions, _FIRST_POLICY)}; elsewhere: {name}"
 
 
 def _listed(model: Model, states: np.ndarray, actions: np.ndarray, width: int) -> str:

@@ -128,22 +128,31 @@ class ScoreSearch(Search):
     def _explore(self, weights: Weights) -> None:
         process, n = self.process, self.process.n_nodes
         work = max(min(n**3, 2e4 * n), 1e4, 20 * process.successors.nnz)  # for one policy
-        tries = budget = max(_WORK / work, _FEWEST_TRIES)
-        width = min(max(int(_STEP_WORK / work), _FEWEST_SWITCHES), len(process.node) - n)
-        if not width:
+        budget, switches = int(max(_WORK / work, _FEWEST_TRIES)), len(process.node) - n
+        if not switches:
             return
         if starts := list(self._starts(weights)):
             self._keep(np.array(starts), self._tried(np.array(starts)))
         # The best that are known climb, and so do random ones where that is cheap.
-        distinct = np.unique(self._policies, axis=0, return_index=True)[1]
-        ranked = distinct[np.argsort(-_scores(self._rates[:, distinct], weights)[0], kind="stable")]
-        climbs = int(budget / (_USUAL_STEPS * 2 * width))
+        width = min(max(int(_STEP_WORK / work), _FEWEST_SWITCHES), switches)
+        climbs = budget // (_USUAL_STEPS * 2 * width)
         draws = self._rng.random((min(climbs // 10, _RANDOM_STARTS), len(process.node)))
-        known = self._policies[ranked[: min(max(climbs, 1), _KNOWN_STARTS)]]
-        policies = np.array([*known, *map(process.greedy, draws)])
+        known = self._ranked(weights)[: min(max(climbs, 1), _KNOWN_STARTS)]
+        self._climb(np.array([*known, *map(process.greedy, draws)]), weights, width, budget)
+        # A guess can rank a good switch low, so the winner then looks further.
+        if (wide := min(switches, budget // 16)) > width:
+            self._climb(self._ranked(weights)[:1], weights, wide, budget // 4)
+
+    def _ranked(self, weights: Weights) -> np.ndarray:
+        """The distinct policies that are known, the best first."""
+        policies, first = np.unique(self._policies, axis=0, return_index=True)
+        return policies[np.argsort(-_scores(self._rates[:, first], weights)[0], kind="stable")]
+
+    def _climb(self, policies: np.ndarray, weights: Weights, width: int, tries: int) -> None:
+        """Move each policy to its best proposal, until none helps or the tries run out."""
         rates = self._tried(policies)
+        self._keep(policies, rates)
         while len(policies) and tries > 0:
-            self._keep(policies, rates)
             proposals = [self._proposals(policy, weights, width) for policy in policies]
             ends = np.cumsum([0, *map(len, proposals)])
             found = self._tried(proposed := np.vstack(proposals))
@@ -152,8 +161,8 @@ class ScoreSearch(Search):
             best = best[scores[best] > old + rounding]
             best = best[np.unique(proposed[best], axis=0, return_index=True)[1]]
             policies, rates, tries = proposed[best], found[:, best], tries - len(proposed)
-            report(effort_spent=f"{min(1 - tries / budget, 1):.0%}")
-        self._keep(policies, rates)
+            self._keep(policies, rates)
+            report(best_score=f"{_scores(self._rates, weights)[0].max():.6g}")
 
     def _proposals(self, policy: np.ndarray, weights: Weights, width: int) -> np.ndarray:
         """The `width` likeliest single switches, and fewer and fewer of the likeliest at once."""
