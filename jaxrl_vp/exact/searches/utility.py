@@ -22,9 +22,9 @@ from jaxrl_vp.exact.searches.base import (
     MOST_MEAN,
     RELATIVE_TIE,
     Candidate,
+    LevelSpan,
     Probe,
     Search,
-    LevelSpan,
     Weights,
     branch_and_bound,
 )

@@ -24,9 +24,9 @@ from jaxrl_vp.exact.searches.base import (
     MOST_PROBES,
     RELATIVE_TIE,
     Candidate,
+    LevelSpan,
     Probe,
     Search,
-    LevelSpan,
     Weights,
     branch_and_bound,
 )

@@ -6,6 +6,8 @@ from scipy import optimize
 
 from jaxrl_vp import Model, ModelError, exact, problems
 from jaxrl_vp.exact.chains.elimination import Elimination, Moves
+from jaxrl_vp.exact.chains.long_run import Chain
+from jaxrl_vp.exact.chains.precise import precise_bias
 from jaxrl_vp.exact.searches.base import Weights
 from jaxrl_vp.exact.searches.variance import VarianceSearch
 
@@ -131,3 +133,15 @@ def test_sparse_elimination_equals_a_dense_solve(transposed):
     system = np.diag(moves.sum(axis=1) + exits) - moves
     found = Elimination(Moves(n, *moves.nonzero(), moves[moves > 0]), exits).solve(b, transposed)
     np.testing.assert_allclose(found, np.linalg.solve(system.T if transposed else system, b), 1e-9)
+
+
+def test_the_bias_in_decimals_equals_the_one_in_floats_where_floats_are_enough():
+    rng, n = np.random.default_rng(0), 24
+    p = rng.random((n, n)) * (rng.random((n, n)) < 0.2) + np.eye(n)
+    p[:8, 8:] = p[8:16, :8] = p[8:16, 16:] = 0  # at least two classes, and transient states
+    p /= p.sum(axis=1, keepdims=True)
+    chain, (reward, duration) = Chain(Moves(n, *p.nonzero(), p[p > 0])), rng.lognormal(size=(2, n))
+    gain, terms = precise_bias(chain.moves, chain.passage.anchors, reward, duration, 1e3)
+    assert chain.n_classes > 1
+    np.testing.assert_allclose(gain, chain.gain(reward, duration), 1e-12)
+    np.testing.assert_allclose(sum(terms), chain.bias(reward, duration).values, atol=1e-10)
