@@ -37,6 +37,11 @@ def solve(
             help="With --horizon, give the chance of a total below this, or of a cost above it."
         ),
     ] = None,
+    deterministic: Annotated[
+        bool, Option("--deterministic", help="With --max-loss, allow no random policy.")
+    ] = False,
+    at_most: sources.AtMost = None,
+    at_least: sources.AtLeast = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A problem's parameter.")
     ] = None,
@@ -47,6 +52,10 @@ def solve(
     asked: dict[str, Any] = {"--penalty": penalty, "--discount": discount, "--max-loss": max_loss}
     asked["--frontier"] = frontier or None
     asked["--risk"] = None if frontier or penalty is not None else risk
+    upper, lower = values.limits("--at-most", at_most), values.limits("--at-least", at_least)
+    asked["--at-most" if upper else "--at-least"] = upper or lower
+    if deterministic and max_loss is None:
+        raise InputError("--deterministic goes only with --max-loss")
     chosen = [name for name, value in asked.items() if value is not None]
     if len(chosen) > 1:
         raise InputError(f"{chosen[0]} and {chosen[1]} ask for different things: give one")
@@ -63,7 +72,9 @@ def solve(
     if frontier:
         answer = vp.exact.frontier(problem, objective, progress=True)
     elif max_loss is not None:
-        answer = vp.exact.least_risk(problem, max_loss)
+        answer = vp.exact.least_risk(problem, max_loss, deterministic=deterministic)
+    elif upper or lower:
+        answer = vp.exact.solve(problem, at_most=upper, at_least=lower, progress=True)
     elif discount is not None:
         answer = vp.exact.solve(problem, discount=discount, progress=True)
     else:

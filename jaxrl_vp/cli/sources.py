@@ -26,6 +26,11 @@ Risk = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+AtMost = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="Keep a measure's rate, or `variance`, at or below a value."),
+]
+AtLeast = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="The same, at or above.")]
 _FILE_OPTIONS = "column", "ignore", "distinct", "outcome", "terminal", "decimal", "encoding"
 
 _MODEL = Argument(metavar="MODEL", help="A problem from `list`, a model's file, or module:object.")

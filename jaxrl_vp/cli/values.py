@@ -52,15 +52,26 @@ def risk(text: str, price: float | None = None, usual_price: float | None = None
 
 
 def columns(assignments: list[str] | None) -> dict[str, str] | None:
-    """Read the likes of "days=duration". The title may hold anything, even an equals sign."""
-    names: dict[str, str] = {}
+    """Read the likes of "days=duration"."""
+    return _by_title("--column", "TITLE=NAME", assignments) or None
+
+
+def limits(option: str, assignments: list[str] | None) -> dict[str, Any] | None:
+    """Read the likes of "lost demand=0.1"."""
+    texts = _by_title(option, "NAME=VALUE", assignments)
+    return {name: _value(_parsed(text)) for name, text in texts.items()} or None
+
+
+def _by_title(option: str, form: str, assignments: list[str] | None) -> dict[str, str]:
+    """Split at the last equals sign, since a column's title may hold anything."""
+    texts: dict[str, str] = {}
     for assignment in assignments or ():
-        title, _, name = (part.strip() for part in assignment.rpartition("="))
-        if not title or not name:
-            raise InputError(f"--column takes TITLE=NAME, not {assignment!r}")
-        if names.setdefault(title, name) != name:
-            raise InputError(f"--column gives {title!r} twice")
-    return names or None
+        title, _, text = (part.strip() for part in assignment.rpartition("="))
+        if not title or not text:
+            raise InputError(f"{option} takes {form}, not {assignment!r}")
+        if texts.setdefault(title, text) != text:
+            raise InputError(f"{option} gives {title!r} twice")
+    return texts
 
 
 def seeds(text: str) -> int | range:

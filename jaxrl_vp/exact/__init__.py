@@ -6,10 +6,12 @@ from jaxrl_vp.exact.chains.policy_tables import policy_table
 from jaxrl_vp.exact.chains.rates import Evaluation, Rates
 from jaxrl_vp.exact.control.bellman import bellman_solutions, local_solution
 from jaxrl_vp.exact.control.bought import RiskComparison
+from jaxrl_vp.exact.control.constrained.answers import ConstrainedSolution, LeastRisk
+from jaxrl_vp.exact.control.constrained.steadiest import least_risk
 from jaxrl_vp.exact.control.enumeration import Enumeration, enumerate_policies
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
 from jaxrl_vp.exact.control.solving import solve
-from jaxrl_vp.exact.control.tradeoff import Frontier, LeastRisk, frontier, least_risk
+from jaxrl_vp.exact.control.tradeoff import Frontier, frontier
 from jaxrl_vp.exact.control.value_iteration import q_value_iteration
 from jaxrl_vp.exact.gradients.differentiation import gradient
 from jaxrl_vp.exact.gradients.mixing import GradientBias, gradient_bias, mixing_time, variance_law
@@ -22,6 +24,7 @@ from jaxrl_vp.exact.limits.td import TDFixedPoint, td_fixed_point
 ParamsEvaluation = Evaluation  # what `evaluate_params` returns
 
 __all__ = [
+    "ConstrainedSolution",
     "DiscountedEvaluation",
     "DiscountedSolution",
     "Enumeration",

@@ -123,7 +123,8 @@ def test_solve_gives_the_python_answer(command):
     expected = vp.exact.solve(vp.problems.load("gosavi-2"), penalty=0.15)
     assert json.loads(command("solve gosavi-2 --penalty 0.15 --json").out) == expected.to_dict()
     assert "3.932344" in command("solve gosavi-2 --penalty 0.15").out
-    assert "8.625" in command("solve gosavi-2 --max-loss 2.5").out
+    assert "8.625" in command("solve gosavi-2 --max-loss 2.5 --deterministic").out
+    assert "59.969" in command("solve gosavi-2 --max-loss 2").out
     assert not Path("runs").exists()
     assert "total var" in command("solve gosavi-2 --frontier --out f").out
     assert Path("f/frontier.png").exists()
@@ -171,6 +172,16 @@ def test_a_column_becomes_a_measure(command):
     assert answer["measures"] == {"lost": 4}
 
 
+def test_solve_takes_limits(command):
+    rows = "state,action,next_state,probability,reward,on-call\nup,a,up,1,6,4\nup,b,up,1,2,0\n"
+    Path("m.csv").write_text(rows)
+    line = "solve m.csv --column on-call=measure --at-most on-call=1"
+    answer = json.loads(command(f"{line} --at-least variance=1 --json").out)
+    assert (answer["mean"], answer["prices"]["on-call"]) == pytest.approx((3, 1))
+    command(f"{line} --out a")
+    assert "up,a,0.25" in Path("a/solution.csv").read_text("utf-8")
+
+
 def test_list(command):
     assert all(name in command("list").out for name in ("gosavi-smdp", "published-b1"))
     assert "env.successors=" in command("list garnet").out
@@ -185,6 +196,11 @@ def test_list(command):
         ("solve gosavi-2 --penalty -1", "penalty must be at least 0"),
         ("solve gosavi-2 --discount 1", "below 1"),
         ("solve gosavi-2 --discount 0.5 --frontier", "give one"),
+        ("solve gosavi-2 --at-most variance=10", "can be met is variance at most 30.14205"),
+        ("solve gosavi-2 --at-most lost=1", "--column 'TITLE=measure'"),
+        ("solve gosavi-2 --at-least variance", "--at-least takes NAME=VALUE"),
+        ("solve gosavi-2 --at-most variance=1,000", "no separator of thousands"),
+        ("solve gosavi-2 --at-most variance=100 --penalty 1", "give one"),
         ("solve load-unload", "--fully-observed"),
         ("solve gosavi-2 --ignore id", "--ignore is for reading a file"),
         ("solve m.csv --column days", "--column takes TITLE=NAME"),

@@ -1,5 +1,6 @@
 """The optimal policy of a fully observed model."""
 
+from collections.abc import Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -9,6 +10,8 @@ from jaxrl_vp.exact.arguments import check_fully_observed, checked_objective
 from jaxrl_vp.exact.chains.policy_tables import policy_table
 from jaxrl_vp.exact.chains.process import Process
 from jaxrl_vp.exact.chains.rates import LongRuns
+from jaxrl_vp.exact.control.constrained.answers import ConstrainedSolution
+from jaxrl_vp.exact.control.constrained.limits import solve_within
 from jaxrl_vp.exact.control.policy_iteration import GainOptimum, RateIteration
 from jaxrl_vp.exact.control.solutions import DiscountedSolution, Solution
 from jaxrl_vp.exact.control.totals import best_totals
@@ -38,16 +41,22 @@ def solve(
 ) -> Solution: ...
 @overload
 def solve(model: Model, *, discount: float, progress: bool | None = None) -> DiscountedSolution: ...
+@overload
+def solve(
+    model: Model, *, at_most: Any = None, at_least: Any = None, progress: bool | None = None
+) -> ConstrainedSolution: ...
 def solve(
     model: Model,
     penalty: float = 0.0,
     *,
     discount: float | None = None,
     risk: Objective | None = None,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
     exhaustive: bool | None = None,
     progress: bool | None = None,
-) -> Solution | DiscountedSolution:
-    """Find the best deterministic policy of an MDP or SMDP.
+) -> Solution | DiscountedSolution | ConstrainedSolution:
+    """Find the best policy of an MDP or SMDP. Without limits, it is deterministic.
 
     The optimum is global, unless the objective has no Bellman equation and the model is too large
     to enumerate. The answer's `is_global` says which.
@@ -59,6 +68,9 @@ def solve(
         discount: Maximise the discounted value instead, with one factor for each transition. At
             1 that is the expected total of an episode.
         risk: Any objective, in place of `penalty` or `discount`.
+        at_most: Upper limits on long-run rates, by name: "variance" or one of the model's measures.
+            The answer then has the best mean within the limits, and its policy may be random.
+        at_least: Lower limits, in the same form.
         exhaustive: For an objective with no Bellman equation, whether to score every policy or to
             search. By default every policy is scored if `enumerate_policies` takes the model.
         progress: Whether a long solve reports on standard error. By default, in a terminal.
@@ -67,6 +79,7 @@ def solve(
         The policy with its rates or, with a discount, its values.
 
     Raises:
+        InputError: No policy meets the limits. The message gives the nearest that can be met.
         ModelError: If the model is partially observed, a penalty is asked of an SMDP that is not
             weakly communicating, the total at a discount of 1 is unbounded, or the objective has
             no exact score.
@@ -80,6 +93,8 @@ def solve(
     objective = checked_objective(model, penalty, discount, risk, allows_total=True)
     check_fully_observed(model)
     with showing(progress):
+        if at_most is not None or at_least is not None:
+            return solve_within(model, objective, at_most, at_least)
         if objective.discount == 1:
             return _solve_total(model)
         if objective.discount is not None:

@@ -15,14 +15,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl_vp.errors import InputError, check_number
-from jaxrl_vp.exact.arguments import check_fully_observed, checked_long_run
-from jaxrl_vp.exact.chains.evaluation import evaluate
+from jaxrl_vp.exact.arguments import checked_long_run
 from jaxrl_vp.exact.chains.rates import Evaluation, LongRuns
 from jaxrl_vp.exact.control.bought import as_shown, risk_profile
-from jaxrl_vp.exact.control.enumeration import can_enumerate, enumerate_policies
 from jaxrl_vp.exact.control.frontier_text import frontier_parts
 from jaxrl_vp.exact.control.policy_iteration import unsettled
-from jaxrl_vp.exact.control.solutions import PolicyRates, Solution
+from jaxrl_vp.exact.control.solutions import Solution
 from jaxrl_vp.exact.control.solving import completed_solution
 from jaxrl_vp.exact.display import (
     Tabular,
@@ -38,7 +36,6 @@ from jaxrl_vp.exact.searches.base import (
     LEAST_RISK,
     MOST_MEAN,
     MOST_PROBES,
-    RELATIVE_TIE,
     Candidate,
     Search,
     Weights,
@@ -261,76 +258,3 @@ def _drop_if_never_alone(points: list[Candidate]) -> None:
         if point.beats(before, weights) or point.beats(after, weights):
             return
         del points[-2]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LeastRisk(PolicyRates):
-    """The policy with the least variance among those that lose at most `max_loss` of mean.
-
-    Attributes:
-        model: The model that was solved.
-        policy: An action index for each state.
-        note: What the numbers alone would hide, in words, or None.
-        evaluation: The policy's rates.
-        max_loss: The most mean that was to be given up.
-        loss: The best mean, less this policy's.
-        variance_bound: No deterministic policy within the loss has less variance.
-        is_exhaustive: Whether every deterministic policy was tried, or just those of the frontier.
-    """
-
-    max_loss: float
-    loss: float
-    variance_bound: float
-    is_exhaustive: bool
-
-    _keys = (*PolicyRates._keys, "max_loss", "loss", "variance_bound", "is_exhaustive")
-
-    def heading(self) -> str:
-        """Return the line that is printed above the table."""
-        amounts = self.listed(mean=self.mean, variance=self.variance, loss=self.loss)
-        return f"{self.model.name}, least risk within a loss of {self.max_loss:g}: {amounts}"
-
-
-def least_risk(model: Model, max_loss: float) -> LeastRisk:
-    """Return the policy with the least variance whose mean is within `max_loss` of the best mean.
-
-    The loss is in reward per unit of time. A model that `enumerate_policies` takes gets the best of
-    all deterministic policies. A larger one gets the best policy of the frontier: no policy has
-    both as much mean and less variance, but one that loses more, within the limit, may vary less,
-    down to `variance_bound`.
-
-    Args:
-        model: A fully observed model.
-        max_loss: The most mean to give up.
-
-    Returns:
-        The policy, with its rates and its loss.
-    """
-    max_loss = check_number("max_loss", max_loss, at_least=0)
-    check_fully_observed(model)
-    is_exhaustive = can_enumerate(model)
-    options = enumerate_policies(model) if is_exhaustive else frontier(model)
-    mean, variance = options.mean, options.variance
-    best_mean = mean.max()
-    within = mean >= best_mean - max_loss - 4 * RELATIVE_TIE * (abs(best_mean) + max_loss)
-    safest = within & (variance <= variance[within].min() * (1 + 4 * RELATIVE_TIE))
-    k = np.where(safest, mean, -np.inf).argmax()
-
-    bound, notes = variance[k], [long_run_note(model, options.policies[k])]
-    if not is_exhaustive:
-        bound = min(np.interp(best_mean - max_loss, mean[::-1], variance[::-1]), bound)
-    if bound < variance[k]:
-        notes.append(
-            "This is the best policy of the frontier. Another within the loss may have less "
-            f"variance, but not below {bound:.7g}."
-        )
-    return LeastRisk(
-        model,
-        policy=options.policies[k],
-        note=joined(*notes),
-        evaluation=evaluate(model, options.policies[k]),
-        max_loss=max_loss,
-        loss=float(best_mean - mean[k]),
-        variance_bound=float(bound),
-        is_exhaustive=is_exhaustive,
-    )

@@ -49,7 +49,9 @@ def check_forbidden_action(seed, cost):
         best = rates.score(penalty).max()
         np.testing.assert_allclose([each.score for each in found], best, **CLOSE)
     least = rates.variance[rates.mean >= rates.mean.max() - 0.4321].min()
-    np.testing.assert_allclose(exact.least_risk(model, 0.4321).variance, least, **CLOSE)
+    np.testing.assert_allclose(
+        exact.least_risk(model, 0.4321, deterministic=True).variance, least, **CLOSE
+    )
     q = exact.solve(plain, discount=0.9).q
     np.testing.assert_allclose(exact.solve(model, discount=0.9).q[:, :-1], q, **CLOSE)
     iterated = exact.q_value_iteration(model, discount=0.9, tolerance=1e-12)

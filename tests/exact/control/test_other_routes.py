@@ -87,7 +87,7 @@ def test_least_risk_tries_every_policy_of_a_small_model():
     for seed in range(30):
         arrays = brute_force.random_arrays(seed, timed=seed % 4 == 0)
         rates = brute_force.rates(arrays, arrays.policies())
-        found = exact.least_risk(arrays.model(), 0.4321)
+        found = exact.least_risk(arrays.model(), 0.4321, deterministic=True)
         least = rates.variance[rates.mean >= rates.mean.max() - 0.4321].min()
         assert (found.variance, found.variance_bound) == pytest.approx((least, least), abs=1e-9)
         assert found.is_exhaustive
@@ -95,7 +95,9 @@ def test_least_risk_tries_every_policy_of_a_small_model():
 
 
 def test_least_risk_of_a_large_model_says_what_it_may_have_missed():
-    small, large = (exact.least_risk(three_gambles(states), 0.75) for states in (2, 30))
+    small, large = (
+        exact.least_risk(three_gambles(states), 0.75, deterministic=True) for states in (2, 30)
+    )
     assert large.variance_bound <= small.variance < large.variance
     assert not large.is_exhaustive
     assert f"not below {large.variance_bound:.7g}" in large.note
