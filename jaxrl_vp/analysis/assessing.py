@@ -88,8 +88,8 @@ def _assess_without_score(findings: Findings, model: Model, params: Parameters |
             policy_scores.compare_scores(findings, scores)
         findings.choices = policy_scores.choices(model, last)
         findings.note(
-            f"The objective {objective.describe()} has no exact score here, so the results are "
-            "only summarised. It needs a `score` or a `solve` method, which a file does not hold."
+            f"{objective.describe()} has no exact score, so the results are only summarised. For a "
+            "verdict, give the objective a `score` or a `solve` method. Saving loses both."
         )
         return
     is_taken = policy_table(policy, model.allowed, model.labels).flat[model.pair] > 0

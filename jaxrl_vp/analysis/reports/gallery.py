@@ -126,8 +126,8 @@ def _frontier(points: list[Findings]) -> Iterator[Plot]:
     for objective in list(dict.fromkeys(each.priced(1.0) for each in averse))[:_MOST_FRONTIERS]:
         caption = f"What less risk costs: the optimal policy for each {objective.risk_setting}."
         with suppress(ModelError):  # a hidden state, for one
-            found = exact.frontier(model, objective)
-            yield Plot("frontier", partial(plots.frontier, found), caption)
+            if len(found := exact.frontier(model, objective)) > 1:
+                yield Plot("frontier", partial(plots.frontier, found), caption)
 
 
 def _curves(points: list[Findings], name: str, start: str) -> Plot:

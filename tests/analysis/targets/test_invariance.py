@@ -31,7 +31,7 @@ def judge(model, objective, actions=None, **estimates):
 
 
 def solve(model, objective):
-    return vp.exact.solve(model, **vars(objective))
+    return vp.exact.solve(model, risk=objective)
 
 
 def random_rows(rng, states=4):
@@ -52,17 +52,22 @@ def variants(rows, objective):
     """Yield the problem as it is and then changed, with the factor on its rewards."""
     states = {row[0] for row in rows}
     floor = min(row[-1] for row in rows) - 100 * np.ptp([row[-1] for row in rows])
+    is_squared = "variance" in objective.risk_name
     yield model_of(rows), objective, 1
     for cost in COSTS:
         yield model_of(rows + [(s, 2, 0, 1, floor - cost) for s in states]), objective, 1
     trap = [(s, 2, len(states), 1, floor) for s in (*states, len(states))]
     yield model_of(rows + trap), objective, 1
     for factor, shift in (1, 1e3), (1, -1e6), (1e-6, 0), (1e6, 0), (1e-3, 1):
-        scaled = vp.MeanVariance(objective.penalty / factor) if objective.penalty else objective
+        scaled = objective.priced(objective.penalty / factor) if is_squared else objective
         yield model_of([(*row[:-1], factor * row[-1] + shift) for row in rows]), scaled, factor
 
 
-@pytest.mark.parametrize("objective", [AVERAGE, vp.MeanVariance(0.05), vp.Discounted(0.9)], ids=str)
+@pytest.mark.parametrize(
+    "objective",
+    [AVERAGE, vp.MeanVariance(0.05), vp.MeanCVaR(0.3, 0.5), vp.Discounted(0.9)],
+    ids=str,
+)
 @pytest.mark.parametrize("seed", range(4))
 def test_unused_actions_shifts_and_scales_change_no_failure(objective, seed):
     rng = np.random.default_rng(seed)
