@@ -38,7 +38,8 @@ def risk(text: str, price: float | None = None, usual_price: float | None = None
     call = _parsed(kind.__name__ + (bracket + rest or "()"))
     if not isinstance(call, ast.Call):
         raise InputError(f"--risk takes one objective, such as 'MeanCVaR(0.1)', not {text!r}")
-    names = [field.name for field in dataclasses.fields(kind)]
+    fields = dataclasses.fields(kind)
+    names = [field.name for field in fields]
     given = {*names[: len(call.args)], *(each.arg for each in call.keywords)}
     if price is not None and (kind.risk_setting != "penalty" or "penalty" in given):
         raise InputError(
@@ -48,6 +49,14 @@ def risk(text: str, price: float | None = None, usual_price: float | None = None
         call.keywords += [
             ast.keyword(each, ast.Constant(price)) for each in {kind.risk_setting} - given
         ]
+        given.add(kind.risk_setting)
+    if missing := [
+        x.name for x in fields if x.default is dataclasses.MISSING and x.name not in given
+    ]:
+        example = ", ".join(f"{each}=1" for each in names if each in {*given, *missing})
+        raise InputError(
+            f"--risk {text!r} needs a {missing[0]}, as in '{kind.__name__}({example})'"
+        )
     return _built(call)
 
 

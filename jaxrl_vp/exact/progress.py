@@ -23,7 +23,7 @@ class _Status:
         if (now := time.monotonic()) < self.due:
             return
         self.due = now + (_TERMINAL_SECONDS if self.is_terminal else _LOG_SECONDS)
-        details = "".join(f", {name} {text}" for name, text in self.details.items())
+        details = "".join(f", {name} {text}" for name, text in self.details.items() if text)
         line = f"Solving for {now - self.began:.0f} s: {self.scored:,} policies scored{details}"
         self.write(line if self.is_terminal else line + "\n")
 
@@ -53,7 +53,7 @@ def showing(progress: bool | None) -> Iterator[None]:
 
 
 def report(scored: int = 0, **details: str) -> None:
-    """Count policies that have been scored, and name anything else that shows how far it is."""
+    """Count policies that have been scored, and set other details. An empty one is not shown."""
     if status := _STATUS.get():
         status.scored += scored
         status.details |= {name.replace("_", " "): text for name, text in details.items()}

@@ -260,7 +260,10 @@ def test_solve_takes_a_risk(command, options, score):
     ("line", "cause"),
     [
         ("solve gosavi-2 --risk cvar", "Choose from: MeanVariance, MeanCVaR"),
-        ("solve gosavi-2 --risk Downside(5)", "missing 1 required positional argument: 'penalty'"),
+        (
+            "solve gosavi-2 --risk Downside(5)",
+            "needs a penalty, as in 'Downside(target=1, penalty=1)'",
+        ),
         ("solve gosavi-2 --risk MeanCVaR(10)", "tail must be above 0 and at most 1"),
         ("solve gosavi-2 --risk MeanCVaR --penalty 1", "--penalty does not go with"),
         ("solve gosavi-2 --risk MeanCVaR --discount 0.9", "ask for different things"),

@@ -134,6 +134,7 @@ def branch_and_bound(
         for span in spans:
             heapq.heappush(heap, (-span.bound, next(order), span))
         if not heap or -heap[0][0] <= record():
+            report(gap_to_the_bound="")
             return
         bound, low, high = heapq.heappop(heap)[2]
         report(gap_to_the_bound=f"{bound - record():.2g}")

@@ -81,7 +81,9 @@ class ScoreSearch(Search):
             self._is_settled = True
             bold = self.best(MOST_MEAN)
             if bold.risk > careful.risk:
-                for price in _PRICES * (bold.mean - careful.mean) / (bold.risk - careful.risk):
+                slope = (bold.mean - careful.mean) / (bold.risk - careful.risk)
+                for k, price in enumerate(slope * _PRICES, 1):
+                    report(penalty=f"{k} of {len(_PRICES)}")
                     self._explore(Weights(price))
 
     def _starts(self, weights: Weights) -> Iterator[np.ndarray]:
