@@ -38,6 +38,13 @@ def test_a_forbidden_action_hides_no_safe_policy(cost):
     assert exact.frontier(model).at(0.25).score == pytest.approx(-6)
 
 
+@pytest.mark.parametrize(("seed", "cost"), [(4, 1e15), (10, 1e15), (13, 1e15), (14, 1e40)])
+def test_a_forbidden_action_hides_no_steadier_random_policy(seed, cost):
+    arrays = brute_force.random_arrays(seed, timed=seed % 5 == 0, max_states=4)
+    models = arrays.model(), with_forbidden_action(arrays, cost, seed).model()
+    np.testing.assert_allclose(*(exact.least_risk(x, 0.4321).variance for x in models), atol=1e-7)
+
+
 def check_forbidden_action(seed, cost):
     arrays = brute_force.random_arrays(seed, timed=seed % 5 == 0, max_states=4)
     if seed % 5 == 0 and not brute_force.is_weakly_communicating(arrays):

@@ -27,6 +27,7 @@ from jaxrl_vp.model.sparse import reachable
 ROUNDING = 1e-12  # of the terms of a rate
 LEAK = 1e-7  # the share of time spent in joining classes that would otherwise stay apart
 _TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+_CAP = 1e6  # times the goal's usual size
 _MOST_COLUMNS = 10_000
 _INFEASIBLE = 2  # linprog's status
 
@@ -100,15 +101,24 @@ class Program:
         values = goals @ self._columns
         best = values.min(axis=0).argmax()
         shortfall = values[:, best].min() - values
-        unit = max((abs(goals) @ self._columns)[:, best].max(), 1e-6 * abs(shortfall).max()) or 1.0
+        unit = (abs(goals) @ self._columns)[:, best].max() or typical_size(shortfall.ravel()) or 1.0
         # A limit is measured by the most room that a class leaves, so that one of 1e-15 is exact.
         room = slack.max(axis=1)
         scale = np.where(room > 0, room, np.where(slack, -slack, np.inf).min(axis=1))
         scale[np.isinf(scale)] = 1
         excess = -slack / scale[:, None]
-        if (solved := self._master(shortfall / unit, excess)) is None:
-            return None
-        weights, exits, duals = solved
+        # A class that breaks a limit by far can have only a tiny weight, and gets a unit to match.
+        worst = excess.max(axis=0, initial=1)
+        units = np.minimum(worst, 1e14) ** 0.5 / worst
+        while True:
+            # A huge cost would swamp the rest, so it is capped unless it proves to be needed.
+            scaled = shortfall * units / unit
+            if (solved := self._master(scaled.clip(-_CAP, _CAP), excess * units, units)) is None:
+                return None
+            weights, exits, duals = solved
+            if (largest := abs(scaled[:, weights > 0]).max()) <= _CAP:
+                break
+            unit *= 10 * largest / _CAP
         shares, prices = duals[: len(goals)], duals[len(goals) :] * unit / scale
         # The solver's error is absolute, so correct a tiny weight by the limits that bind it.
         binding, used = excess[(prices > 0) | (excess @ weights > 0)], weights > 0
@@ -119,13 +129,12 @@ class Program:
         priced = shares @ goals + prices @ limits
         return Mixture((goals @ frequencies).min(), frequencies, exits, prices, priced)
 
-    def _master(self, shortfall: np.ndarray, excess: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    def _master(
+        self, shortfall: np.ndarray, excess: np.ndarray, units: np.ndarray
+    ) -> tuple[np.ndarray, ...] | None:
         """Minimise the largest shortfall, with no excess. Return weights, exits and duals."""
         passing, flows, start = self._routes
-        # A class that breaks a limit by far can have only a tiny weight, and gets a unit to match.
-        worst = excess.max(axis=0, initial=1)
-        units, n = np.minimum(worst, 1e14) ** 0.5 / worst, len(worst)
-        rows = np.vstack([shortfall, excess]) * units
+        rows, n = np.vstack([shortfall, excess]), len(units)
         is_goal = np.arange(len(rows))[:, None] < len(shortfall)
         settling = sparse.csc_array((units, (self._parts, np.arange(n))), (len(start), n))
         found = solved_program(  # in the weights, the flows, and minus the largest shortfall

@@ -73,9 +73,8 @@ class StationarySearch:
         order, unsettled = count(), -np.inf
         branches = [(-np.inf, next(order), self._root)]
         for _ in range(MOST_BRANCHES):
-            floor = (
-                best.value + (MET if best is first else OPTIMAL) * best.size if best else -np.inf
-            )
+            margin = MET if best is first else OPTIMAL
+            floor = best.value + margin * best.size if best else -np.inf
             if not branches or -branches[0][0] <= floor:
                 branches.clear()
                 break
@@ -84,16 +83,9 @@ class StationarySearch:
             mixture = Relaxation(program, self._amounts, goal, limits).best(floor, hint)
             if mixture is None:
                 continue
-            for weights in self._policies(program, mixture):
-                table = np.zeros(self.model.allowed.shape)
-                table[self.model.allowed] = weights
-                found = self._attained(table, goal, limits)
-                is_joined = bool(program.joined[self.process.node] @ mixture.frequencies)
-                found = found and found._replace(prices=mixture.prices, is_joined=is_joined)
-                if found and (best is None or found.value > best.value):
-                    best = found
-                if found and found.value >= mixture.value - MET * found.size:
-                    best = found
+            for found in self._tried(program, mixture, goal, limits):
+                best = found if best is None or found.value > best.value else best
+                if found.value >= mixture.value - MET * found.size:
                     break
             else:
                 children = self._staying_or_leaving(program, mixture)
@@ -128,6 +120,17 @@ class StationarySearch:
         return Attained(
             table, evaluation, value, float(sizes[goal.name]), np.full(len(limits), np.nan)
         )
+
+    def _tried(
+        self, program: Program, mixture: Mixture, goal: Limit, limits: list[Limit]
+    ) -> Iterator[Attained]:
+        """Yield those of a mixture's policies that meet the limits."""
+        is_joined = bool(program.joined[self.process.node] @ mixture.frequencies)
+        for weights in self._policies(program, mixture):
+            table = np.zeros(self.model.allowed.shape)
+            table[self.model.allowed] = weights
+            if found := self._attained(table, goal, limits):
+                yield found._replace(prices=mixture.prices, is_joined=is_joined)
 
     def _policies(self, program: Program, mixture: Mixture) -> Iterator[np.ndarray]:
         """Yield policies, as the chance of each choice, that may have the mixture's frequencies."""

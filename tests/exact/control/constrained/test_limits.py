@@ -134,6 +134,13 @@ def test_a_huge_cost_that_is_not_paid_changes_nothing(cost):
     assert vp.exact.least_risk(model, 2).variance == pytest.approx(59.96915)
 
 
+def test_a_huge_cost_is_paid_if_a_limit_needs_it():
+    options = [("bold", 2, 1), ("dear", -1e12, 0), ("dearer", -3e12, 0)]
+    model = from_rows(*(("here", name, "here", 1, pay, use) for name, pay, use in options))
+    found = vp.exact.solve(model, at_most={"use": 0.25})
+    assert (found.mean, found.prices["use"]) == pytest.approx((-0.75e12, 1e12))
+
+
 def test_two_limits_on_one_measure_fix_its_rate():
     model = from_rows(("here", "bold", "here", 1, 2, 1), ("here", "safe", "here", 1, 0, 0))
     found = vp.exact.solve(model, at_most={"use": 0.3}, at_least={"use": 0.3})
