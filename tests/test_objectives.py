@@ -54,6 +54,12 @@ def test_a_bad_setting_is_named(objective, cause):
         objective.check()
 
 
+def test_settings_may_be_numpy_numbers():
+    half = np.float64(0.5)
+    assert vp.MeanCVaR(half, half).describe() == "CVaR of the worst 50%, weight 0.5"
+    assert vp.Downside(half, half, half).describe().endswith("below 0.5 to the power 0.5")
+
+
 def test_arguments_name_one_objective():
     assert objective_from(0.1) == vp.MeanVariance(0.1)
     assert objective_from(discount=0.9) == vp.Discounted(0.9)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -38,7 +39,8 @@ def checked_objective(
     if objective.discount is not None and allows_total:
         return Discounted(check_number("discount", objective.discount, at_least=0, at_most=1))
     objective.check()
-    return objective
+    # A JAX scalar would bring its float32 into the answers.
+    return jax.tree.map(lambda x: x.item() if getattr(x, "shape", None) == () else x, objective)
 
 
 def checked_long_run(model: Any, penalty: Any, risk: Any) -> Objective:

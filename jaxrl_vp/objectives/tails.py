@@ -38,7 +38,7 @@ class MeanCVaR(Utility):
         check_number("weight", self.weight, at_least=0, at_most=1)
 
     def describe(self) -> str:
-        weight = f", weight {self.weight:g}" * (self.weight != 1)
+        weight = "" if self.weight == 1 else f", weight {self.weight:g}"
         return f"CVaR of the worst {100 * self.tail:g}%{weight}"
 
     @property
@@ -87,7 +87,7 @@ class Downside(Utility):
         check_number("power", self.power, at_least=0)
 
     def describe(self) -> str:
-        power = f" to the power {self.power:g}" * (self.power != 1)
+        power = "" if self.power == 1 else f" to the power {self.power:g}"
         return f"penalty {self.penalty:g} on shortfall below {self.target:g}{power}"
 
     def utility(self, reward: Any, level: Any = 0.0) -> Any:

@@ -11,7 +11,7 @@ With several recurrent classes, x and m average the classes' own by the chance o
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -151,11 +151,11 @@ class LongRuns:
         cls, model: Model, actions: np.ndarray, chain: Chain | None = None
     ) -> "LongRuns":
         """Take deterministic policies as action indices (count, O)."""
-
-        def tables(batch: slice) -> np.ndarray:
-            return 1.0 * (actions[batch, :, None] == np.arange(model.n_actions))
-
+        tables = partial(_one_hot, actions, model.n_actions)
         return cls(model, Process.of(model), len(actions), tables, chain)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_chain": None}  # SciPy's sparse factors cannot be pickled
 
     def evaluation(self, objective: Objective, which: Any = slice(None)) -> Evaluation:
         return Evaluation(self.mean[which], self.variance[which], objective, self, which)
@@ -204,6 +204,10 @@ class LongRuns:
             is_rounding = total <= 1e-15 * size + (1e-3 * tie) ** 2
             found[batch] = np.where(apart > tie, np.inf, np.where(is_rounding, 0, total))
         return found
+
+
+def _one_hot(actions: np.ndarray, n_actions: int, batch: slice) -> np.ndarray:
+    return 1.0 * (actions[batch, :, None] == np.arange(n_actions))
 
 
 def summing(group: np.ndarray, n_groups: int) -> sparse.csc_array:

@@ -8,6 +8,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -125,6 +126,9 @@ class Parameterised:
             raise InputError("the policy's probabilities do not sum to 1: check its log_prob")
         return tables
 
+    def tables_of(self, batch: slice) -> np.ndarray:
+        return self.tables(self.points[batch])
+
     def weights(self, point: np.ndarray) -> np.ndarray:
         """The probability of each of the process's choices, at one point."""
         return self.tables(point[None])[0, *self.process.cells]
@@ -169,7 +173,7 @@ def evaluate_params(
     objective = checked_long_run(model, penalty, risk)
     task = Parameterised.of(model, policy, params)
     count = len(task.points)
-    runs = LongRuns(model, task.process, count, lambda batch: task.tables(task.points[batch]))
+    runs = LongRuns(model, task.process, count, task.tables_of)
     return runs.evaluation(objective, np.arange(count).reshape(task.leading))
 
 
@@ -194,8 +198,12 @@ def with_memory(process: Process, next_memories: np.ndarray) -> Process:
         node=np.searchsorted(nodes, node[kept]),
         action=(process.action[choice] * n_branches + branch)[kept],
         successors=successors[kept][:, nodes],
-        arrival=lambda taken, reached: np.searchsorted(nodes, after[kept][taken] * n + reached),
+        arrival=partial(_arrival, nodes, after[kept] * n),
     )
+
+
+def _arrival(nodes: Any, offsets: Any, choice: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    return np.searchsorted(nodes, offsets[choice] + reached)
 
 
 def _next_memories(policy: Any, spec: Spec, n_outcomes: int) -> np.ndarray:

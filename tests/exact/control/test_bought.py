@@ -1,7 +1,9 @@
 """What answers say of the risks that they trade, and of a long wait."""
 
 import json
+import pickle
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -57,6 +59,15 @@ def test_the_frontiers_changes_rebuild_its_policies():
         for state, action in (change.split(": ") for change in changes.split("; ")):
             policy[int(state)] = int(action)
         np.testing.assert_array_equal(policy, expected)
+
+
+def test_answers_can_be_pickled_and_hold_plain_numbers():
+    large, small = vp.problems.load("garnet", states=200, reach=1), vp.problems.load("gosavi-2")
+    solution = exact.solve(large, risk=vp.MeanCVaR(jnp.float32(0.25)))
+    for answer in solution, exact.frontier(small), exact.evaluate_params(small, None, None):
+        copy = pickle.loads(pickle.dumps(answer))
+        np.testing.assert_allclose(copy.total_variance, answer.total_variance)
+    assert json.loads(json.dumps(solution.to_dict()))["comparison"]["tail"] == 0.25
 
 
 def test_only_a_long_solve_shows_progress(capsys, monkeypatch):
