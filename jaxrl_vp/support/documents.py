@@ -55,7 +55,7 @@ class Table:
         formats: By column, a format such as ".2g", or a function from a number to text.
         rows: The most rows that a terminal or a page shows. Files hold every row.
         digits: The significant digits of columns with no format. A CSV file keeps them all.
-        widest: The length to which a terminal shortens long cells, or None to keep them whole.
+        widest: The length to which cells are cut if the table is too wide for a terminal, or None.
 
     Examples:
         >>> import pandas as pd
@@ -81,7 +81,9 @@ class Table:
         grid = table.Table.grid(padding=(0, 2))
         for side in self._sides():
             grid.add_column(justify=side)
-        columns = [_shortened(column, self.widest) for column in self._columns(self.rows)]
+        columns = self._columns(self.rows)
+        is_wide = sum(max(map(len, column)) + 2 for column in columns) > _WIDTH
+        columns = [_shortened(column, self.widest if is_wide else None) for column in columns]
         for row in zip(*columns, strict=True):
             grid.add_row(*map(text.Text, row))
         screen = io.StringIO()

@@ -18,6 +18,7 @@ from jaxrl_vp.objectives import Utility
 
 _FOLLOWED_SEEDS = 32  # whose policies say where the learner spends its time
 _LAST_BITS = 1e-14  # of a reward: two that differ by less are the same
+_NUDGE = 1e-6  # of each outcome's chance
 _SECOND_BESTS = 10  # acting at random loses more than this many only by a ruinous action
 
 
@@ -72,6 +73,19 @@ class Scales:
         if not len(learned):
             return optimum.visited
         return optimum.visited | often_visited(optimum.model, learned, optimum.discount)
+
+    @property
+    def has_tied_levels(self) -> bool:
+        """Whether the optimum's best level jumps at the least change, as a quantile can."""
+        objective, reward = self.optimum.objective, self.optimum.in_view.outcomes.reward
+        if objective.is_risk_neutral or not isinstance(objective, Utility):
+            return False
+        tilt = np.outer([-_NUDGE, _NUDGE], reward.argsort().argsort() / len(reward))
+        jump = np.ptp(objective.best_level(reward, self._rates * (1 + tilt)))
+        return bool(
+            jump
+            > 1000 * _NUDGE * self._reward_spread.failing + ROUNDING * self._rates @ abs(reward)
+        )
 
     @property
     def caveat(self) -> str | None:

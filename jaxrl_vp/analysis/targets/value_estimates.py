@@ -95,10 +95,8 @@ def compare_q(findings: Findings, scales: Scales, q: Series, scores: Scores) -> 
         each[model.allowed.nonzero()[0]] for each in (scales.visited, optimum.explored)
     )
     is_unique = optimum.has_unique_q(scales.visited, scales.tie)[model.allowed]
-    if _means_differ(findings, scales, scores):
-        findings.note(
-            "The optimal policies here differ in their Q-values, so those get no verdict."
-        )
+    if scales.has_tied_levels or _means_differ(findings, scales, scores):
+        findings.note("Several sets of Q-values are optimal here, so none gets a verdict.")
         findings.compare(unjudged("q", exact[:, None]), q, "")
         return
     if not is_unique.any():

@@ -77,12 +77,13 @@ def test_a_share_is_never_rounded_to_all_or_none():
     assert list(map(percent, shares)) == ["0%", "0.001%", "25%", "99.999%", "100%", "150%"]
 
 
-def test_long_cells_are_cut_only_if_they_still_differ():
+def test_long_cells_are_cut_only_if_the_table_is_wide_and_they_still_differ():
     policies = [f"leave, leave, leave, {action}, repair, repair" for action in ("leave", "repair")]
-    frame = pd.DataFrame({"policy": policies, "note": ["a" * 50, "b" * 50]})
+    frame = pd.DataFrame({"policy": policies, "note": ["a" * 60, "b" * 60]})
     for line, policy in zip(str(Table("t", frame)).splitlines()[1:], policies, strict=True):
         assert line.startswith(policy)
         assert len(line.split()[-1]) == 30
+    assert "a" * 60 in str(Table("t", frame[["note"]]))
 
 
 def test_labels_stay_text_everywhere(tmp_path):

@@ -62,6 +62,16 @@ def test_a_grid_of_objectives_on_an_smdp_has_a_frontier_for_each_kind():
     assert drawn[0].lines[0].get_xdata()[-1] == pytest.approx(best[1].score)
 
 
+@pytest.mark.parametrize(("tail", "verdict"), [(0.5, None), (0.4, "fail")])
+def test_q_values_that_depend_on_a_tied_quantile_get_no_verdict(tail, verdict):
+    # Action 0 pays 1 or 3 and action 1 pays 0, so any level from 1 to 3 is a median.
+    rows = {"state": [0] * 3, "action": [0, 0, 1], "next_state": [0] * 3, "reward": [1, 3, 0]}
+    model = vp.Model.from_frame(rows | {"probability": [0.5, 0.5, 1]})
+    at_upper_level = np.broadcast_to([[0, -4.0]], (SEEDS, 1, 1, 2))
+    found = vp.compare(result_of(model, vp.MeanCVaR(tail), q=at_upper_level))
+    assert found["q"].verdict == verdict
+
+
 def test_a_random_policy_that_beats_the_solver_is_optimal():
     @vp.pytree
     class Varied(vp.Objective):
