@@ -13,12 +13,14 @@ from jaxrl_vp.errors import InputError, check_count, check_number
 from jaxrl_vp.learners.counting.experience import CountedModel, Counts
 from jaxrl_vp.learners.counting.levels import TailPlanner, UtilityPlanner, VariancePlanner
 from jaxrl_vp.learners.counting.planner import CountedSolution, DiscountedPlanner, Planner
+from jaxrl_vp.learners.counting.total_variance import TotalVariancePlanner
 from jaxrl_vp.learners.tabular.action_values import ValueLearner
 from jaxrl_vp.objectives import (
     Discounted,
     MeanCVaR,
     MeanVariance,
     Objective,
+    TotalVariance,
     Utility,
     objective_from,
 )
@@ -30,6 +32,7 @@ _PLANNERS: dict[type, type[Planner]] = {
     Discounted: DiscountedPlanner,
     MeanVariance: VariancePlanner,
     MeanCVaR: TailPlanner,
+    TotalVariance: TotalVariancePlanner,
 }
 _LEAST_CAPACITY, _MOST_CAPACITY, _SUCCESSORS = 2**18, 2**26, 32
 _FREE_STEPS = 250_000  # whose effort a run may spend before it has made them
@@ -56,12 +59,13 @@ class CertaintyEquivalence(ValueLearner):
     which finds the global optimum. It takes MDPs and SMDPs of thousands of states.
 
     Its estimates are those of the latest plan: "policy", "q", "mean", "variance", "score", and
-    "converged", which is 0 if planning ran out of `effort`. With a discount it has no rates.
+    "converged", which is 0 if planning ran out of `effort`. With a discount it has no rates, and
+    with `TotalVariance` no "q".
 
     Attributes:
         penalty: The price of a unit of variance. At 0 the objective is the average reward.
         discount: If given, the objective is the discounted reward instead.
-        risk: If given, the objective instead: `MeanCVaR`, `Downside`, or a
+        risk: If given, the objective instead: `MeanCVaR`, `Downside`, `TotalVariance`, or a
             `Utility` of your own that has no level.
         exploration: How it picks its actions.
         effort: The most counts that planning may read for each step, on average.
