@@ -28,6 +28,7 @@ class Batch:
     shape: BlockShape
     kernels: dict[Any, Kernel]  # by device
     chunk: int = 1  # steps in a call, adjusted to take about _CHUNK_SECONDS
+    quickest: float = math.inf  # seconds of a call, which copies the state however few its steps
 
     def settings(self, device: Any) -> list[jax.Array]:
         return jax.device_put(self.plan.settings(self._padded_cases), device)
@@ -103,9 +104,10 @@ class Runner:
             carry, estimates = advance(settings, origins, carry, span)
             estimates[0].block_until_ready()
             if reached - done == chunk:
-                fitting = math.ceil(
-                    chunk * min(32, _CHUNK_SECONDS / (time.perf_counter() - started))
-                )
+                seconds = time.perf_counter() - started
+                batch.quickest = min(batch.quickest, seconds)
+                wanted = np.clip(4 * batch.quickest, _CHUNK_SECONDS, 25 * _CHUNK_SECONDS)
+                fitting = math.ceil(chunk * min(32, wanted / seconds))
                 batch.chunk = fitting // _ROUND_STEPS * _ROUND_STEPS or fitting
 
             is_end = reached == last
