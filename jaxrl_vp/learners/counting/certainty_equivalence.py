@@ -35,7 +35,8 @@ _PLANNERS: dict[type, type[Planner]] = {
     TotalVariance: TotalVariancePlanner,
 }
 _LEAST_CAPACITY, _MOST_CAPACITY, _SUCCESSORS = 2**18, 2**26, 32
-_FREE_STEPS = 250_000  # whose effort a run may spend before it has made them
+_FREE_STEPS = 10_000  # whose effort every plan has, however early
+_QUICKER = 4.0  # how much less a plan gets if it does not search
 
 
 class CountingState(NamedTuple):
@@ -44,7 +45,6 @@ class CountingState(NamedTuple):
     counts: Counts
     record: Any  # what else the objective needs
     solution: CountedSolution
-    work: Array  # spent on planning so far
     is_solved: Array
     exploration: Any
 
@@ -68,7 +68,7 @@ class CertaintyEquivalence(ValueLearner):
         risk: If given, the objective instead: `MeanCVaR`, `Downside`, `TotalVariance`, or a
             `Utility` of your own that has no level.
         exploration: How it picks its actions.
-        effort: The most counts that planning may read for each step, on average.
+        effort: The most counts that one plan may read, for each step so far and 10,000 more.
         successors: The mean number of successors of a pair that there is room for. By default it
             is 32, or more while the room is for under 262,144 in all. A run that sees more raises
             an `InputError`.
@@ -105,9 +105,7 @@ class CertaintyEquivalence(ValueLearner):
             _planner(self.objective).first_record(counts),
             CountedSolution.start(spec),
         )
-        return CountingState(
-            counts, record, solution, jnp.zeros(()), jnp.bool_(True), self.first_memory(spec)
-        )
+        return CountingState(counts, record, solution, jnp.bool_(True), self.first_memory(spec))
 
     def _capacity(self, states: int, actions: int) -> int:
         pairs = states * actions
@@ -127,25 +125,30 @@ class CertaintyEquivalence(ValueLearner):
         is_due, search = _schedule(transition.step)
 
         def plan(carry: Any) -> Any:
-            _, before, work, _ = carry
-            with jax.enable_x64():
-                objective, before, work, effort = _as_type(
-                    (self.objective, before, work, self.effort), float
-                )
-                model = CountedModel(counts, objective.discount is not None)
-                credit = effort * (transition.step.astype(float) + _FREE_STEPS) - work
-                sweeps = jnp.ceil(jnp.where(search > 0, 1 / 2, 1 / 8) * credit / model.sweep_cost)
-                found, left = _planner(objective).solve(model, record, before, sweeps, search)
-                work += (sweeps - jnp.maximum(left, 0)) * model.sweep_cost
-                best = tables.best(found.q, model.tried)[:, None]
-                untried = jnp.where(jnp.isneginf(best), model.at_home(best[:, 0]), best)
-                found = found._replace(q=jnp.where(model.tried, found.q, untried))
-                return jnp.bool_(False), *_as_type((found, work), state.work.dtype), left >= 0
+            return jnp.bool_(False), *self._plan(counts, record, carry[1], transition.step, search)
 
         # A loop that runs at most once: unlike a branch, it copies nothing when it is skipped.
-        start = is_due, state.solution, state.work, state.is_solved
-        _, solution, work, is_solved = lax.while_loop(lambda carry: carry[0], plan, start)
-        return CountingState(counts, record, solution, work, is_solved, state.exploration)
+        start = is_due, state.solution, state.is_solved
+        _, solution, is_solved = lax.while_loop(lambda carry: carry[0], plan, start)
+        return CountingState(counts, record, solution, is_solved, state.exploration)
+
+    def _plan(
+        self, counts: Counts, record: Any, before: CountedSolution, step: Array, search: Array
+    ) -> tuple[CountedSolution, Array]:
+        """Solve the counted model in float64. Also say whether the effort was enough."""
+        with jax.enable_x64():
+            objective, start, effort, steps = _as_type(
+                (self.objective, before, self.effort, step), float
+            )
+            model = CountedModel(counts, objective.discount is not None)
+            work = effort * (steps + _FREE_STEPS) / jnp.where(search > 0, 1.0, _QUICKER)
+            sweeps = jnp.ceil(work / model.sweep_cost)
+            found, left = _planner(objective).solve(model, record, start, sweeps, search)
+            # An untried action ties with the best, so that greedy exploration tries it.
+            best = tables.best(found.q, model.tried)
+            best = jnp.where(jnp.isneginf(best), model.at_home(best), best)
+            found = found._replace(q=jnp.where(model.tried, found.q, best[:, None]))
+            return _as_type(found, before.q.dtype), left >= 0
 
     def action_values(self, state: CountingState, observation: Array | slice) -> Array:
         return state.solution.q[observation]

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_vp import tables
-from jaxrl_vp.learners.counting.successors import RowBatch, Successors
+from jaxrl_vp.learners.counting.successors import RowBatch, RowSet, Successors
 from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.tables import Compensated
@@ -66,12 +66,12 @@ class CountedModel:
     """
 
     def __init__(self, counts: Counts, is_discounted: bool) -> None:
-        self.successors, self.tried = counts.successors, counts.visits > 0
+        self.rows, self.tried = RowSet.of(counts.successors), counts.visits > 0
         self.visits = counts.visits.astype(float)
         self.reward, self.duration, self.variance = jnp.unstack(
             counts.moments.value.astype(float), axis=-1
         )
-        self._share = 1 / jnp.maximum(self.visits, 1)
+        self.count_share = 1 / jnp.maximum(self.visits, 1)
         by_state = jnp.sum(counts.visits, axis=1)
         self.home = first_of(by_state == jnp.max(by_state))
         self.recurrent = self.known = by_state > 0
@@ -83,35 +83,61 @@ class CountedModel:
     @property
     def sweep_cost(self) -> Array:
         """The work of one pass over the model."""
-        return self.successors.used.astype(float) + self.visits.size + 64
+        return self.rows.last.astype(float) + self.visits.size + 64
 
     def mean_by_pair(self, amounts: RowAmounts) -> Array:
         """Average, over each pair's transitions, an amount that depends on the successor."""
-        totals = self.successors.summed(self.visits.size, lambda rows: (rows.pair, amounts(rows)))
-        return totals.reshape(self.visits.shape) * self._share
+        totals = self.rows.summed(self.visits.size, lambda rows: (rows.pair, amounts(rows)))
+        return totals.reshape(self.visits.shape) * self.count_share
 
     def expected(self, values: Array) -> Array:
         """Return each pair's expected value of the next state."""
         return self.mean_by_pair(lambda rows: rows.at_successor(values))
 
-    def arrivals(self, mass: Array, amounts: RowAmounts = lambda rows: 1) -> Array:
-        """Carry a mass on pairs to the next states, times an amount for each transition."""
-        mass = mass * self._share
-        arrived = self.successors.summed(
-            len(mass), lambda rows: (rows.successor, rows.at_pair(mass) * amounts(rows))
-        )
-        strayed = jnp.sum(jnp.where(self.known, 0, arrived))
-        return jnp.where(self.known, arrived, 0) + jnp.where(self.home, strayed, 0)
-
     def at_home(self, by_state: Array) -> Array:
         return jnp.sum(jnp.where(self.home, by_state, 0))
 
-    def typical(self, gains: Array, losses: Array) -> Array:
+    def typical(self, gains: Array, losses: Any) -> Array:
         """Return the usual size of gains - losses: a geometric mean, which outliers barely move."""
         sizes = abs(gains - losses)
         weights = jnp.where(sizes > 1e-10 * (abs(gains) + abs(losses)), self.visits, 0)
         logs = weights * jnp.log(jnp.where(weights > 0, sizes, 1))
         return jnp.exp(jnp.sum(logs) / jnp.maximum(jnp.sum(weights), 1))
+
+
+class CountedChain:
+    """One policy's transitions in a counted model, for passes that read no others.
+
+    Attributes:
+        cost: That of a pass, as a share of one over the whole model.
+    """
+
+    def __init__(self, model: CountedModel, policy: Array) -> None:
+        self.model, self.policy, self._rows = model, policy, model.rows.only(policy > 0)
+        self._weights = policy * model.count_share
+        self.cost = (self._rows.last.astype(float) + len(policy) + 64) / model.sweep_cost
+
+    def expected(self, values: Array) -> Array:
+        """Return each state's expected value of the next state."""
+
+        def terms(rows: RowBatch) -> tuple[Array, Array]:
+            return self._state(rows), rows.at_pair(self._weights) * rows.at_successor(values)
+
+        return self._rows.summed(len(values), terms)
+
+    def arrivals(self, mass: Array, amounts: RowAmounts = lambda rows: 1) -> Array:
+        """Carry a mass on the states one step on, times an amount for each transition."""
+
+        def terms(rows: RowBatch) -> tuple[Array, Array]:
+            leaving = mass.at[self._state(rows)].get(mode="promise_in_bounds")
+            return rows.successor, leaving * rows.at_pair(self._weights) * amounts(rows)
+
+        arrived, known = self._rows.summed(len(mass), terms), self.model.known
+        strayed = jnp.sum(jnp.where(known, 0, arrived))
+        return jnp.where(known, arrived, 0) + jnp.where(self.model.home, strayed, 0)
+
+    def _state(self, rows: RowBatch) -> Array:
+        return rows.pair // self.policy.shape[1]
 
 
 def first_of(marked: Array) -> Array:

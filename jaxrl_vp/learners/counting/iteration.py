@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_vp import tables
-from jaxrl_vp.learners.counting.experience import CountedModel
+from jaxrl_vp.learners.counting.experience import CountedChain, CountedModel
 
 TOLERANCE = 1e-5  # of a gain, as a share of the typical reward
 _LEAST_SHARE = 1e-7  # of the time that a state takes: less is an error of the iteration
@@ -34,12 +34,25 @@ class Iterate(NamedTuple):
     left: Array
 
 
+class SweepWindow(NamedTuple):
+    """Where `settle` stands."""
+
+    now: Iterate
+    vector: Array  # to try next
+    total: Array  # of the window's iterates
+    length: Array
+    remaining: Array  # plain sweeps. At 0 the next try is the average, and below 0 a long step.
+    opening_size: Array
+
+
 def choose(condition: Array, if_true: Any, if_false: Any) -> Any:
     """Select between two pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def settle(residual: Callable[[Array], Residual], start: Array, left: Array) -> Iterate:
+def settle(
+    residual: Callable[[Array], Residual], start: Array, left: Array, cost: Any = 1
+) -> Iterate:
     """Iterate x <- x + residual(x).step until the residual is small, or no sweeps are left.
 
     Plain iteration circles for ever on a periodic chain, and creeps where transitions are rare. So
@@ -47,37 +60,33 @@ def settle(residual: Callable[[Array], Residual], start: Array, left: Array) -> 
     steps along the residual. A window that gains little is followed by one twice as long.
     """
 
-    def goes_on(now: Iterate) -> Array:
-        return ~now.residual.is_small & (now.left > 0)
-
-    def sweep(carry: tuple[Iterate, Array, Array]) -> tuple[Iterate, Array, Array]:
-        now, total, remaining = carry
-        vector = now.vector + now.residual.step
-        return Iterate(vector, residual(vector), now.left - 1), total + vector, remaining - 1
-
-    def leap(carry: tuple[Iterate, Array, Array, Array]) -> tuple[Iterate, Array, Array, Array]:
-        now, vector, length, is_first = carry
-        trial = Iterate(vector, residual(vector), now.left - 1)
+    def attempt(window: SweepWindow) -> SweepWindow:
+        now, vector, total, length, remaining, opening_size = window
+        trial = Iterate(vector, residual(vector), now.left - cost)
         # Until a value has fallen enough to change an action, the size stays as it is.
-        is_better = trial.residual.size <= jnp.where(is_first, 1, 1.001) * now.residual.size
-        now = choose(is_better, trial, now._replace(left=trial.left))
-        length = jnp.where(is_better | is_first, 2 * length, 0)
-        return now, now.vector + length * now.residual.direction, length, jnp.bool_(False)
-
-    def window(carry: tuple[Iterate, Array]) -> tuple[Iterate, Array]:
-        before, length = carry
-        now, total, _ = lax.while_loop(
-            lambda c: goes_on(c[0]) & (c[2] > 0), sweep, (before, jnp.zeros_like(start), length)
+        is_kept = (remaining > 0) | (trial.residual.size <= 1.001 * now.residual.size)
+        now = choose(is_kept, trial, now._replace(left=trial.left))
+        is_over, size = (remaining < 0) & ~is_kept, now.residual.size
+        length = jnp.where(is_over & (4 * size > opening_size), 2 * length, length)
+        total = jnp.where(is_over, 0, total + vector)
+        remaining = jnp.where(is_over, length, remaining - 1)
+        leap = length * 2 ** (-1 - jnp.minimum(remaining, 0)) * now.residual.direction
+        vector = now.vector + jnp.where(remaining > 0, now.residual.step, leap)
+        vector = jnp.where(remaining == 0, total / length, vector)
+        return SweepWindow(
+            now, vector, total, length, remaining, jnp.where(is_over, size, opening_size)
         )
-        first_leap = now, total / length, length / 2, jnp.bool_(True)
-        now, *_ = lax.while_loop(lambda c: goes_on(c[0]) & (c[2] > 0), leap, first_leap)
-        return now, jnp.where(4 * now.residual.size < before.residual.size, length, 2 * length)
+
+    def goes_on(window: SweepWindow) -> Array:
+        return ~window.now.residual.is_small & (window.now.left > 0)
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(residual, start))
-    first = Iterate(start, blank._replace(size=jnp.float64(jnp.inf)), jnp.maximum(left, 1))
-    last, _ = lax.while_loop(lambda c: goes_on(c[0]), window, (first, jnp.float64(_FIRST_WINDOW)))
-    is_done = last.residual.is_small & (left > 0)
-    return last._replace(left=jnp.where(is_done, last.left, -1))
+    length, first = jnp.asarray(_FIRST_WINDOW), Iterate(start, blank, jnp.maximum(left, 1))
+    window = SweepWindow(first, start, 0 * start, length, length, jnp.inf * length)
+    last = lax.while_loop(goes_on, attempt, window).now
+    return last._replace(
+        left=jnp.where(last.residual.is_small & (left > 0), jnp.maximum(last.left, 0), -1)
+    )
 
 
 class CountedValues(NamedTuple):
@@ -92,7 +101,6 @@ class CountedValues(NamedTuple):
 def value_iteration(
     model: CountedModel,
     rewards: Array,
-    choices: Array,
     start: Array,
     tolerance: Array,
     left: Array,
@@ -106,7 +114,7 @@ def value_iteration(
 
     def residual(values: Array) -> Residual:
         q = rewards + discount * model.expected(values)
-        change = tables.best(q, choices) - values
+        change = tables.best(q, model.tried) - values
         high = jnp.max(jnp.where(model.recurrent, change, -jnp.inf))
         # A state that was left for good may have a higher gain, so that its value never settles.
         low = jnp.min(jnp.where(model.known, change, jnp.inf))
@@ -123,25 +131,46 @@ def value_iteration(
     return CountedValues(values, q - gain, gain, left)
 
 
-def flow_iteration(
-    model: CountedModel, policy: Array, start: Array, source: Any, tolerance: Any, left: Array
+def relative_values(
+    chain: CountedChain, rewards: Array, start: Array, tolerance: Array, left: Array
 ) -> tuple[Array, Array]:
-    """Solve x = x P + source for the policy's transitions P. Return x and the sweeps left."""
+    """Return the relative values of a chain with one recurrent class, and the sweeps left."""
+    model, rewards = chain.model, average(chain.policy, rewards, axis=1)
+
+    def residual(values: Array) -> Residual:
+        change = rewards + chain.expected(values) - values
+        step = jnp.where(model.known, change - model.at_home(change), 0)
+        size = jnp.max(step) - jnp.min(step)
+        return Residual(step, step, size, ~(size > tolerance + _ROUNDING * jnp.max(abs(values))))
+
+    values, _, left = settle(residual, start, left, chain.cost)
+    return values, left
+
+
+def flow(
+    chain: CountedChain, start: Array, source: Any, tolerance: Any, left: Array
+) -> tuple[Array, Array]:
+    """Solve x = x P + source for the chain's transitions P. Return x and the sweeps left."""
 
     def residual(mass: Array) -> Residual:
-        step = model.arrivals(mass[:, None] * policy) + source - mass
+        step = chain.arrivals(mass) + source - mass
         size = jnp.sum(abs(step))
         return Residual(step, step, size, ~(size > tolerance))
 
-    mass, _, left = settle(residual, start, left)
+    mass, _, left = settle(residual, start, left, chain.cost)
     return mass, left
 
 
 def frequencies(model: CountedModel, policy: Array, left: Array) -> tuple[Array, Array]:
     """Return each pair's long-run share of the transitions from home, and the sweeps left."""
-    mass, left = flow_iteration(model, policy, model.home.astype(float), 0, _LEAST_SHARE, left)
+    mass, left = flow(CountedChain(model, policy), model.home.astype(float), 0, _LEAST_SHARE, left)
     mass = jnp.where(mass > _LEAST_SHARE, mass, 0)
     return mass[:, None] * policy / jnp.sum(mass), left
+
+
+def average(weights: Array, amounts: Array, axis: int | None = None) -> Array:
+    """Sum amounts by weight. One without weight may be infinite."""
+    return jnp.sum(jnp.where(weights > 0, weights * amounts, 0), axis)
 
 
 def greedy(q: Array, choices: Array) -> Array:

@@ -17,12 +17,13 @@ from jaxrl_vp.learners.counting.experience import CountedModel, Counts, Sighting
 from jaxrl_vp.learners.counting.histograms import Histograms
 from jaxrl_vp.learners.counting.iteration import (
     TOLERANCE,
+    average,
     choose,
     frequencies,
     greedy,
     value_iteration,
 )
-from jaxrl_vp.learners.counting.planner import CountedRates, CountedSolution, Planner, average
+from jaxrl_vp.learners.counting.planner import CountedRates, CountedSolution, Planner
 from jaxrl_vp.protocols import Transition
 from jaxrl_vp.tables import Compensated
 
@@ -88,9 +89,13 @@ class UtilityPlanner(Planner):
             )
             tolerance = jnp.where(is_climbing, TOLERANCE, _RESOLUTION / 2) * scale
             values, q, gain, left = value_iteration(
-                model, utilities - charges, model.tried, scan.values, tolerance, scan.left,
+                model,
+                utilities - charges,
+                scan.values,
+                tolerance,
+                scan.left,
                 only_if_gaining=~is_climbing,
-            )  # fmt: skip
+            )
             policy = greedy(q, model.tried)
             is_new = jnp.any(policy != best.policy) & (is_climbing | (gain > 0)) | scan.is_stale
             found, left = lax.cond(

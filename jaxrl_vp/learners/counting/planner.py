@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxrl_vp import tables
 from jaxrl_vp.learners.counting.experience import CountedModel, Counts, Sighting
-from jaxrl_vp.learners.counting.iteration import TOLERANCE, greedy, value_iteration
+from jaxrl_vp.learners.counting.iteration import TOLERANCE, average, greedy, value_iteration
 from jaxrl_vp.protocols import Spec, Transition
 
 
@@ -82,14 +82,9 @@ class DiscountedPlanner(Planner):
         per_step = (1 - discount) * model.at_home(before.values)
         tolerance = TOLERANCE * (1 - discount) * model.typical(model.reward, per_step)
         _, q, gain, left = value_iteration(
-            model, model.reward, model.tried, before.values, tolerance, left, discount
+            model, model.reward, before.values, tolerance, left, discount
         )
         return before._replace(q=q + gain / (1 - discount), policy=greedy(q, model.tried)), left
 
     def estimates(self, solution: CountedSolution) -> dict[str, Array]:
         return {"q": solution.q}
-
-
-def average(weights: Array, amounts: Array, axis: int | None = None) -> Array:
-    """Sum amounts by weight. One without weight may be infinite."""
-    return jnp.sum(jnp.where(weights > 0, weights * amounts, 0), axis)

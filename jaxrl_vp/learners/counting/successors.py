@@ -1,7 +1,7 @@
 """Sparse counts of (pair, next state): a hash table whose rows all pairs share."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,9 @@ class Successors(NamedTuple):
     @classmethod
     def empty(cls, capacity: int) -> "Successors":
         rows = jnp.zeros((capacity + 1 + -(capacity + 1) % _BATCH, 4), np.uint32)
-        return cls(rows, jnp.zeros(1 << capacity.bit_length(), np.uint32), jnp.uint32(0))
+        return cls(
+            rows, jnp.zeros(max(2, 1 << capacity.bit_length() - 1), np.uint32), jnp.uint32(0)
+        )
 
     @property
     def has_overflowed(self) -> Array:
@@ -50,28 +52,60 @@ class Successors(NamedTuple):
         chains = tables.write(self.chains, chain, jnp.where(is_new & (row > 0), row, first))
         return Successors(tables.write(self.rows, row, entry), chains, used), row, count
 
-    def summed(self, size: int, terms: Callable[["RowBatch"], tuple[Array, Array]]) -> Array:
+
+class RowSet(NamedTuple):
+    """Rows of the table, for passes over them. Row 0 pads it, and has a count of 0."""
+
+    rows: Array
+    last: Array  # place that is in use
+    order: Array | None = None  # the row at each place; by default they are the same
+
+    @classmethod
+    def of(cls, table: Successors) -> "RowSet":
+        return cls(table.rows, jnp.minimum(table.used, len(table.rows) - 1))
+
+    def summed(self, size: int, terms: Callable[["RowBatch"], tuple[Array, Any]]) -> Array:
         """Add each row's count times an amount to one of `size` totals, as `terms` names them."""
 
-        def add_batch(batch: Array, totals: Array) -> Array:
-            rows = RowBatch(self.rows, batch.astype(np.uint32) * _BATCH)
+        def add(rows: RowBatch, totals: Array) -> Array:
             places, amounts = terms(rows)
             return _add_at(totals, places, rows.count.astype(float) * amounts)
 
-        batches = jnp.minimum(self.used, len(self.rows) - 1).astype(np.int32) // _BATCH + 1
-        return lax.fori_loop(np.int32(0), batches, add_batch, jnp.zeros(size))
+        return self._folded(add, jnp.zeros(size))
+
+    def only(self, pairs: Array) -> "RowSet":
+        """Keep the rows of the marked pairs."""
+
+        def keep(rows: RowBatch, kept: tuple[Array, Array]) -> tuple[Array, Array]:
+            last, order = kept
+            is_kept = (rows.at_pair(pairs) & (rows.count > 0)).astype(np.uint32)
+            places = last + jnp.cumsum(is_kept, dtype=np.uint32)
+            numbers = rows.of(jnp.arange(len(order), dtype=np.uint32))
+            return places[-1], _add_at(order, places, is_kept * numbers)
+
+        start = jnp.uint32(0), jnp.zeros(len(self.rows), np.uint32)
+        return RowSet(self.rows, *self._folded(keep, start))
+
+    def _folded(self, combine: Callable[["RowBatch", Any], Any], start: Any) -> Any:
+        def take(batch: Array, carry: Any) -> Any:
+            return combine(RowBatch(self, batch * _BATCH), carry)
+
+        return lax.fori_loop(np.uint32(0), self.last // _BATCH + 1, take, start)
 
 
 class RowBatch:
-    """A batch of the table's rows. Those not in use have a count of 0."""
+    """The rows at some neighbouring places of a set."""
 
-    def __init__(self, rows: Array, start: Array) -> None:
-        self._start = start
-        self.pair, self.successor, self.count, _ = self.of(rows).T
+    def __init__(self, rows: RowSet, start: Array) -> None:
+        self._order, self._start = rows.order, start
+        self.pair, self.successor, self.count, _ = self.of(rows.rows).T
 
     def of(self, by_row: Array) -> Array:
         """Take this batch from an array that has an entry for each row of the table."""
-        return lax.dynamic_slice_in_dim(by_row, self._start, _BATCH)
+        if self._order is None:
+            return lax.dynamic_slice_in_dim(by_row, self._start, _BATCH)
+        rows = lax.dynamic_slice_in_dim(self._order, self._start, _BATCH)
+        return by_row.at[rows].get(mode="promise_in_bounds")
 
     def at_pair(self, by_pair: Array) -> Array:
         return by_pair.ravel().at[self.pair].get(mode="promise_in_bounds")

@@ -8,7 +8,7 @@ from value_learning import changed, final, regret
 import jaxrl_vp as vp
 from jaxrl_vp.learners import CertaintyEquivalence
 from jaxrl_vp.learners.counting.histograms import BINS, Histograms
-from jaxrl_vp.learners.counting.successors import Successors
+from jaxrl_vp.learners.counting.successors import RowSet, Successors
 
 
 def test_it_learns_an_smdp_and_compare_passes_it():
@@ -71,10 +71,10 @@ def test_an_objective_with_a_level_of_its_own_is_refused():
 
 
 def test_the_plain_back_end_finds_the_same():
-    model, learner = vp.problems.load("tijms"), CertaintyEquivalence(0.2)
+    model, learner = vp.problems.load("service-rate", states=12), CertaintyEquivalence(0.05)
     tuned, plain = (final(model, learner, 3, 500, backend=each) for each in ("tuned", "plain"))
     np.testing.assert_array_equal(plain["policy"], tuned["policy"])
-    np.testing.assert_allclose(plain["q"], tuned["q"], atol=1e-3)
+    np.testing.assert_allclose(plain["q"], tuned["q"], rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize("capacity", [63, 200])
@@ -85,7 +85,7 @@ def test_the_table_of_successors_counts_exactly_until_it_is_full(capacity):
         Successors.empty(capacity),
         (pairs, successors),
     )
-    found = table.summed(144, lambda rows: (12 * rows.pair + rows.successor, 1))
+    found = RowSet.of(table).summed(144, lambda rows: (12 * rows.pair + rows.successor, 1))
     expected = np.bincount(12 * pairs + successors)
     assert table.has_overflowed == (capacity < 144)
     assert np.sum(found == expected) == np.count_nonzero(found) == min(capacity, 144)

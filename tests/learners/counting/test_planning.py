@@ -10,7 +10,7 @@ from value_learning import centred, explored, fed, first_state
 import jaxrl_vp as vp
 from jaxrl_vp.learners import CertaintyEquivalence
 
-STEPS = 600
+STEPS = 900
 
 
 @jax.jit
@@ -69,6 +69,7 @@ def cases():
         vp.MeanCVaR(0.4, 0.5),
         vp.Downside(5.0, 0.5, 2.0),
         vp.Downside(5.0, 9.0, 0.0),
+        vp.TotalVariance(0.05),
     ],
     ids=str,
 )
@@ -124,6 +125,6 @@ def test_a_state_that_was_left_for_good_gets_its_best_action(stay, action):
     model = vp.Model.from_arrays(
         [[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[stay, -1e6], [2, 0]], start=[1, 0]
     )
-    paths = (explored(model, 100, seed) for seed in range(20))
+    paths = (explored(model, 5000, seed) for seed in range(20))
     path = next(each for each in paths if each.action[0] == 0)
     assert planned(CertaintyEquivalence(), model, path)["policy"].argmax(1).tolist() == [action, 0]
