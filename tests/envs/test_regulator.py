@@ -46,8 +46,8 @@ def test_the_gradient_is_the_slope_of_the_mean():
 def test_the_rates_agree_with_simulation():
     exact = regulator.evaluate(COUPLED, POLICY, PARAMS, penalty=0.1)
     simulation = vp.simulate(COUPLED, POLICY, 256, 10_000, params=PARAMS, warmup=100, penalty=0.1)
-    for name, value in exact._asdict().items():
-        estimate, _, _, error = simulation.intervals[name]
+    for name in "mean", "variance", "score":
+        value, (estimate, _, _, error) = getattr(exact, name), simulation.intervals[name]
         assert abs(estimate - value) < 4 * error < 0.03 * abs(value)
 
 
