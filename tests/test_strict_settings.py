@@ -31,6 +31,11 @@ FINITE = [
     learners.OLPOMDP(policies.MLP(), optimizer=optax.sgd(0.1)),
     learners.OLPOMDP(policies.Window()),
     learners.OLPOMDP(policies.Controller()),
+    learners.OLPOMDP(risk=vp.MeanCVaR()),
+    learners.ActorCritic(
+        policies.Controller(), risk=vp.MeanCVaR(), critic="linear", features=FEATURES
+    ),
+    learners.ActorCritic(policies.Window(2, policies.MLP()), critic="network"),
     learners.GPOMDP(policies.Custom(lambda params, seen: params[seen], np.zeros((3, 2)))),
 ]
 CONTINUOUS = [None, policies.Gaussian((4,), learn_spread=True), policies.Window()]
@@ -70,6 +75,11 @@ def test_a_learner_on_a_model(model, learner):
 @pytest.mark.parametrize("task", ["regulator", "puck"])
 def test_a_policy_on_a_continuous_task(task, policy):
     trace_strictly(vp.problems.load(task), learners.OLPOMDP(policy))
+
+
+@pytest.mark.parametrize("task", ["airline", "puck"])
+def test_the_actor_critic_on_a_simulator(task):
+    trace_strictly(vp.problems.load(task), learners.ActorCritic())
 
 
 @pytest.mark.filterwarnings("ignore")  # gymnax's own imports may warn

@@ -112,13 +112,12 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 
 def load_learner(name: str, settings: dict[str, Any]) -> Any:
     """Build the learner that a name or module:object stands for, with its settings."""
-    from jaxrl_vp.learners import registry
+    from jaxrl_vp.learners import registry, risks
 
     learner = _imported(name, "update") if ":" in name else registry.lookup(name)()
     if "risk" in settings and not hasattr(learner, "risk"):
-        able = [each for each, kind in registry.LEARNERS.items() if hasattr(kind, "risk")]
-        other = " Give it a penalty with --set penalty=X." * hasattr(learner, "penalty")
-        raise InputError(f"{name} takes no --risk.{other} These do: {', '.join(able)}")
+        others = {key: value for key, value in settings.items() if key != "risk"}
+        return risks.with_risk(with_settings(learner, others), settings["risk"])
     return with_settings(learner, settings)
 
 

@@ -1,7 +1,8 @@
 """Learners."""
 
-from jaxrl_vp.learners import published
+from jaxrl_vp.learners import published, risks
 from jaxrl_vp.learners.counting.certainty_equivalence import CertaintyEquivalence
+from jaxrl_vp.learners.gradient.actor_critic import ActorCritic
 from jaxrl_vp.learners.gradient.gpomdp import GPOMDP
 from jaxrl_vp.learners.gradient.olpomdp import OLPOMDP
 from jaxrl_vp.learners.gradient.td import LinearTD
@@ -17,6 +18,7 @@ __all__ = [
     "GPOMDP",
     "OLPOMDP",
     "RVIQ",
+    "ActorCritic",
     "CertaintyEquivalence",
     "DifferentialQ",
     "LinearTD",
@@ -28,3 +30,7 @@ __all__ = [
     "VariancePenalizedQ",
     "published",
 ]
+
+for _kind in (*map(globals().get, __all__), *map(vars(published).get, published.__all__)):
+    if isinstance(_kind, type):
+        risks.answer_risk(_kind)

@@ -10,6 +10,7 @@ from jaxrl_vp.errors import InputError, unknown_name
 LEARNERS: dict[str, type] = {
     "variance-penalized-q": learners.VariancePenalizedQ,
     "model-building-q": learners.ModelBuildingQ,
+    "actor-critic": learners.ActorCritic,
     "olpomdp": learners.OLPOMDP,
     "gpomdp": learners.GPOMDP,
     "q-learning": learners.QLearning,

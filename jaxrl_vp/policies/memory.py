@@ -65,7 +65,7 @@ class Window:
     def sample(
         self, key: Array, params: Params, memory: Past, observation: Array, allowed: Any
     ) -> tuple[Array, Past]:
-        window, kept = self._slide(memory, observation)
+        window, kept = self.slide(memory, observation)
         action, _ = resolve(self.policy, memory.spec).sample(key, params, (), window, allowed)
         return action, Past(kept, memory.spec)
 
@@ -78,11 +78,19 @@ class Window:
         action: Array,
         next_memory: Past,
     ) -> Array:
-        window, _ = self._slide(memory, observation)
+        window, _ = self.slide(memory, observation)
         return resolve(self.policy, memory.spec).log_prob(params, (), window, allowed, action, ())
 
-    def _slide(self, past: Past, observation: Array) -> tuple[Array, Array]:
-        """Return the full window, and the part of it to keep."""
+    def slide(self, past: Past, observation: Array) -> tuple[Array, Array]:
+        """Add an observation to the window.
+
+        Args:
+            past: The policy's memory.
+            observation: The present observation.
+
+        Returns:
+            The full window, which the inner policy sees, and the part of it to remember.
+        """
         space = past.spec.observations
         if isinstance(space, Discrete):
             window = past.value * space.n + observation

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrl_vp.envs import puck, regulator
+from jaxrl_vp.envs import airline, puck, regulator
 from jaxrl_vp.errors import InputError, unknown_name
 from jaxrl_vp.problems import bartlett_baxter, corridors, garnet, gosavi, operations, queues
 
@@ -31,6 +31,7 @@ PROBLEMS: dict[str, Callable[..., Any]] = {
     "call-admission": queues.call_admission,
     "service-rate": queues.service_rate,
     "garnet": garnet.garnet,
+    "airline": airline.airline,
     "regulator": regulator.regulator,
     "puck": puck.puck,
 }

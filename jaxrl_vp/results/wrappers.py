@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from jaxrl_vp import policies
+from jaxrl_vp.protocols import Spec
 from jaxrl_vp.results.descriptions import Described, rebuild
 
 
@@ -22,6 +24,12 @@ def setting(learner: Any, name: str, default: Any = None) -> Any:
         if not isinstance(layer, Described) and hasattr(layer, name):
             return getattr(layer, name)
     return default
+
+
+def policy_of(learner: Any, spec: Spec) -> policies.Policy:
+    """Return the policy that a learner's "params" belong to. It may have its own default."""
+    policy, default = setting(learner, "policy"), setting(learner, "default_policy")
+    return policies.resolve(default(spec) if policy is None and default else policy, spec)
 
 
 def _attributes(layer: Any) -> dict[str, Any]:

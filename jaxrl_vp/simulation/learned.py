@@ -15,7 +15,7 @@ from jaxrl_vp.objectives import Objective
 from jaxrl_vp.protocols import Spec, Timestep
 from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.results import Case, Result, is_whole
-from jaxrl_vp.results.wrappers import setting
+from jaxrl_vp.results.wrappers import policy_of, setting
 from jaxrl_vp.simulation.estimating import estimate
 from jaxrl_vp.simulation.players import PolicyPlayer, TablePlayer, pick
 from jaxrl_vp.simulation.scores import Simulation, assemble
@@ -121,7 +121,7 @@ def _final_player(case: Case, spec: Spec) -> TablePlayer | PolicyPlayer:
             f"{case.learner_name} gives no policy to simulate: it needs the estimate 'policy', or "
             "the estimate 'params' and an attribute `policy`"
         )
-    policy = policies.resolve(policy, spec)
+    policy = policy_of(case.learner, spec)
     return PolicyPlayer(final_params(case.final, policy, spec), policy)
 
 

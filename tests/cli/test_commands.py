@@ -267,7 +267,7 @@ def test_solve_takes_a_risk(command, options, score):
         ("solve gosavi-2 --risk MeanCVaR(10)", "tail must be above 0 and at most 1"),
         ("solve gosavi-2 --risk MeanCVaR --penalty 1", "--penalty does not go with"),
         ("solve gosavi-2 --risk MeanCVaR --discount 0.9", "ask for different things"),
-        ("run gosavi-2 q-learning --risk MeanCVaR", "takes no --risk"),
+        ("run gosavi-2 q-learning --risk MeanCVaR", "Use CertaintyEquivalence or ActorCritic"),
     ],
 )
 def test_a_bad_risk_is_refused_with_its_cause(command, line, cause):

@@ -13,7 +13,7 @@ from jaxrl_vp.analysis.statistics.series import Series, leaves, read
 from jaxrl_vp.engine.planning.estimates import leaf_name
 from jaxrl_vp.protocols import Discrete, Spec
 from jaxrl_vp.results import Case, is_whole
-from jaxrl_vp.results.wrappers import setting
+from jaxrl_vp.results.wrappers import policy_of, setting
 from jaxrl_vp.simulation import final_params
 
 
@@ -36,7 +36,7 @@ class Parameters:
             spec = Spec(Discrete(model.n_observations), Discrete(model.n_actions))
         else:
             spec = case.problem.spec
-        return cls(case, policies.resolve(policy, spec), spec)
+        return cls(case, policy_of(case.learner, spec), spec)
 
     @cached_property
     def series(self) -> Series:

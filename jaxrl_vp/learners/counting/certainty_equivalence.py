@@ -14,6 +14,7 @@ from jaxrl_vp.learners.counting.experience import CountedModel, Counts
 from jaxrl_vp.learners.counting.levels import TailPlanner, UtilityPlanner, VariancePlanner
 from jaxrl_vp.learners.counting.planner import CountedSolution, DiscountedPlanner, Planner
 from jaxrl_vp.learners.counting.total_variance import TotalVariancePlanner
+from jaxrl_vp.learners.risks import refusal
 from jaxrl_vp.learners.tabular.action_values import ValueLearner
 from jaxrl_vp.objectives import (
     Discounted,
@@ -191,10 +192,7 @@ def _planner(objective: Objective) -> Planner:
         return _PLANNERS[type(objective)](objective)
     if isinstance(objective, Utility) and not objective.has_level:
         return UtilityPlanner(objective)
-    raise InputError(
-        f"CertaintyEquivalence cannot optimise {type(objective).__name__}. It takes the built-in "
-        "objectives, and any Utility that has no level. OLPOMDP takes one that has"
-    )
+    raise refusal("CertaintyEquivalence", objective)
 
 
 def _schedule(step: Array) -> tuple[Array, Array]:

@@ -77,7 +77,7 @@ class GPOMDP:
     def update(self, state: GPOMDPState, transition: Transition) -> GPOMDPState:
         actor = state.actor.traced(self.policy, state.params, self.trace_decay, transition)
         rate = one_over(transition.step)
-        running, utility = state.running.after(transition, self.penalty, rate)
+        running, utility = state.running.after(transition, self.objective, rate)
         # The trace has mean 0, so only the duration's excess over its mean has a gradient.
         signal = utility - running.score * (transition.duration - running.duration.value)
         change = jax.tree.map(

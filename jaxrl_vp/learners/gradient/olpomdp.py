@@ -14,11 +14,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_vp import policies, schedules
-from jaxrl_vp.errors import InputError, check_number, check_penalty
+from jaxrl_vp.errors import InputError, check_number
 from jaxrl_vp.learners.gradient.actor import Actor, accumulate, check_actor, zeros_like
-from jaxrl_vp.learners.gradient.running_score import RunningScore
+from jaxrl_vp.learners.gradient.running_score import Level, RunningScore
+from jaxrl_vp.learners.risks import check_utility
 from jaxrl_vp.learners.step_sizes import one_over
-from jaxrl_vp.objectives import MeanVariance
+from jaxrl_vp.objectives import MeanVariance, Utility
 from jaxrl_vp.policies.protocol import Params, Policy
 from jaxrl_vp.protocols import Spec, Timestep, Transition
 from jaxrl_vp.pytrees import pytree, static
@@ -37,6 +38,7 @@ class OLPOMDPState(NamedTuple):
     mean_square: Array  # of the surprise
     power: Array | None  # the mean of |surprise / spread * trace|^2, if it divides the step size
     optimizer: Any
+    level: Level | None  # None for the variance, whose level is the running mean
 
 
 @pytree
@@ -61,6 +63,7 @@ class OLPOMDP:
         step_size: The paper's gamma. Unless the policy is a table, an `Adaptive` one is divided
             by the mean squared length of the gradient estimate, where that is above 1.
         optimizer: An optax optimiser, to take the step in place of `step_size`.
+        risk: An objective in place of `penalty`: `MeanCVaR`, `Downside` or any other `Utility`.
 
     Examples:
         >>> import jaxrl_vp as vp
@@ -77,15 +80,16 @@ class OLPOMDP:
     penalty: float = 0.0
     step_size: StepSize = _STEP_SIZE
     optimizer: Any = static(default=None)
+    risk: Utility | None = None
 
     @property
-    def objective(self) -> MeanVariance:
-        return MeanVariance(self.penalty)
+    def objective(self) -> Utility:
+        return MeanVariance(self.penalty) if self.risk is None else self.risk
 
     def check(self) -> None:
         check_actor(self.params, self.trace_decay)
         check_number("weight_decay", self.weight_decay, at_least=0)
-        check_penalty(self.penalty)
+        check_utility(self)
         schedules.check_step_size("step_size", self.step_size)
         if self.optimizer is None:
             return
@@ -105,6 +109,7 @@ class OLPOMDP:
             mean_square=jnp.zeros(()),
             power=jnp.zeros(()) if is_normalised else None,
             optimizer=None if self.optimizer is None else self.optimizer.init(params),
+            level=None if type(self.objective) is MeanVariance else Level.zeros(),
         )
 
     def act(
@@ -119,7 +124,9 @@ class OLPOMDP:
 
         # The means must keep up with the policy, yet outlast the trace, or they would cancel it.
         tracking = jnp.maximum(one_over(step), jnp.minimum(0.001, (1 - self.trace_decay) / 50))
-        running, utility = state.running.after(transition, self.penalty, tracking)
+        if (level := state.level) is not None:
+            level = level.after(self.objective, transition.reward, tracking, step == 1)
+        running, utility = state.running.after(transition, self.objective, tracking, level)
         surprise = utility - running.score * transition.duration
         # The spread's window grows, or it would forget each rare reward and then shrink the next.
         forgetting = 10 / jnp.asarray(step + 9, float)
@@ -139,7 +146,7 @@ class OLPOMDP:
         else:
             change, optimizer = self.optimizer.update(slope, state.optimizer, params)
         moved = accumulate(state.params, change)
-        return OLPOMDPState(actor, moved, running, mean_square, power, optimizer)
+        return OLPOMDPState(actor, moved, running, mean_square, power, optimizer, level)
 
     def estimates(self, state: OLPOMDPState, allowed: Any) -> dict[str, Any]:
         return state.actor.estimates(self.policy, allowed, state.params.value)

@@ -66,7 +66,7 @@ def test_an_objective_with_a_level_of_its_own_is_refused():
     class Levelled(vp.Utility):
         has_level = True
 
-    with pytest.raises(vp.InputError, match=r"cannot optimise Levelled.*OLPOMDP"):
+    with pytest.raises(vp.InputError, match=r"cannot take Levelled.*OLPOMDP"):
         final(vp.problems.load("gosavi-1"), CertaintyEquivalence(risk=Levelled()), 1, 1)
 
 
