@@ -14,10 +14,13 @@ from jaxrl_vp import exact
 from jaxrl_vp.analysis.statistics.quantities import ROUNDING, Scale
 from jaxrl_vp.analysis.targets.optimum import TIE, KnownOptimum, outcome_rates
 from jaxrl_vp.analysis.targets.visits import often_visited
+from jaxrl_vp.model.sparse import reachable
 from jaxrl_vp.objectives import Utility
 
 _FOLLOWED_SEEDS = 32  # whose policies say where the learner spends its time
 _LAST_BITS = 1e-14  # of a reward: two that differ by less are the same
+_NEARLY_EXACT = 1e-3  # of a reward: 2% of this is some hundred roundings in float32
+_TINY = 1e-30  # so that an estimate of exactly 0 can pass
 _NUDGE = 1e-6  # of each outcome's chance
 _SECOND_BESTS = 10  # acting at random loses more than this many only by a ruinous action
 
@@ -89,14 +92,14 @@ class Scales:
 
     @property
     def caveat(self) -> str | None:
-        """Say so if the scale had to be taken from an action that no policy here uses."""
+        """Say so if the policies here give no scale."""
         differs = self._differences(self.optimum.in_view.outcomes.reward)[0]
-        if not differs.any() or (differs & (self._rates > 0)).any() or self._earned[differs].any():
+        if not differs.any() or self._rates[differs].any() or self._is_met[differs].any():
             return None
         return (
-            "The optimal and the learned policies earn one constant reward, so the tolerance of "
-            "the estimates is scaled by the nearest other reward in the model. To choose the "
-            "scale yourself, pass a `vp.Target`."
+            "The optimal and the learned policies earn one constant reward, which gives no scale "
+            "for a tolerance. So an estimate passes only if it is nearly exact, and fails if it is "
+            "far off beside the nearest other reward. To choose the scale, pass a `vp.Target`."
         )
 
     @cached_property
@@ -142,16 +145,17 @@ class Scales:
         """The mean difference between what two transitions of the optimum pay.
 
         If the optimum always pays the same, it is the distance to the nearest other amount that
-        the learned policies get or, if they get none, that the model has.
+        it or the learned policies meet. If they meet none, the model's nearest can fail an
+        estimate, but only one that is nearly exact passes: an unused action may cost anything.
         """
         differs, excess, size = self._differences(paid)
         if (spread := mean_difference(excess, self._rates)) > _LAST_BITS * size:
             return Scale(spread, spread)
         if not differs.any():
             return Scale(size or 1.0, size or 1.0)
-        is_earned = differs & (self._earned > 0)
+        is_earned = differs & self._is_met
         gap = abs(excess[is_earned if is_earned.any() else differs]).min()
-        return Scale(gap if is_earned.any() else min(gap, size or gap), gap)
+        return Scale(gap if is_earned.any() else min(gap, _NEARLY_EXACT * size or _TINY), gap)
 
     @cached_property
     def _rates(self) -> np.ndarray:
@@ -168,6 +172,17 @@ class Scales:
         is_table = len(self.learned) and not self.optimum.model.is_partially_observed
         policy = self.learned.mean(axis=0) if is_table else model.uniform_policy
         return outcome_rates(model, policy, exact.evaluate(model, policy).time_share)
+
+    @cached_property
+    def _is_met(self) -> np.ndarray:
+        """Which outcomes the learned policies keep getting, or the optimum gets on its way."""
+        optimum, model = self.optimum, self.optimum.in_view
+        if optimum.solution is None:
+            return self._earned > 0
+        state, after = model.outcomes.state, model.outcomes.next_state
+        is_taken = optimum.policy.flat[model.pair] > 0
+        is_reached = reachable(model.start > 0, state[is_taken], after[is_taken])
+        return (self._earned > 0) | (is_taken & is_reached[state])
 
     @property
     def _durations(self) -> np.ndarray:

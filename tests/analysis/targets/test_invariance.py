@@ -111,7 +111,15 @@ def test_an_optimum_that_always_pays_the_same_still_has_a_scale(shift):
     assert judge(model, AVERAGE, [1]).verdict != "pass"
     assert judge(model, AVERAGE, [0], mean=shift + 2.5).verdict != "pass"
     if shift < 1e12:
-        assert judge(model, AVERAGE, [0], mean=shift + 3.001).verdict == "pass"
+        assert judge(model, AVERAGE, [0], mean=shift + 3.00001).verdict == "pass"
+
+
+@pytest.mark.parametrize("cost", COSTS)
+@pytest.mark.parametrize(("constant", "error"), [(0.0, 1.0), (3.0, 0.05)])
+def test_an_unused_cost_does_not_excuse_an_estimate_of_a_constant(cost, constant, error):
+    model = model_of([(0, 0, 0, 1, constant), (0, 1, 0, 1, constant - cost)])
+    assert judge(model, AVERAGE, [0], mean=constant + error).verdict != "pass"
+    assert judge(model, AVERAGE, [0], mean=constant).verdict == "pass"
 
 
 def test_a_scale_that_rests_on_an_unused_action_is_pointed_out():
