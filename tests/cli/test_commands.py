@@ -238,7 +238,7 @@ def test_values_are_parsed_and_never_run():
         "d": vp.policies.EpsilonGreedy(0.5),
     }
     assert values.grid(["a=-1,none", "b=(8,8),(4,)"]) == {"a": [-1, None], "b": [(8, 8), (4,)]}
-    with pytest.raises(vp.InputError, match="unknown schedule or policy"):
+    with pytest.raises(vp.InputError, match="unknown schedule, policy or objective"):
         values.settings(["a=print(1)"])
 
 
