@@ -10,8 +10,9 @@ import argparse
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -100,10 +101,25 @@ PROBLEMS: dict[str, tuple[Callable[[], vp.Model], float]] = {
 # No default was chosen by its results on these, so they show how well the defaults carry over.
 HELD_OUT = {"polling": (polling, 0.02), "battery": (battery, 0.001), "workshop": (workshop, 0.05)}
 
+# These settings change the optimal policy. The exceptions, where no setting that was tried does,
+# are TotalVariance on tijms and MeanCVaR on inventory.
+RISKS = {
+    "gosavi-2": (vp.MeanCVaR(0.5), vp.Downside(12, 1, power=1), vp.TotalVariance(0.05)),
+    "tijms": (vp.MeanCVaR(0.05), vp.Downside(-7, 1), vp.TotalVariance(0.2)),
+    "inventory": (vp.MeanCVaR(0.1), vp.Downside(-3, 20), vp.TotalVariance(10)),
+    "lost-sales": (vp.MeanCVaR(0.1), vp.Downside(-8, 0.5), vp.TotalVariance(0.2)),
+}
+
 
 def in_other_units(model: vp.Model, scale: float, shift: float) -> vp.Model:
     rewards = scale * model.outcomes.reward + shift
     return dataclasses.replace(model, outcomes=model.outcomes._replace(reward=rewards))
+
+
+def shortfall(model: vp.Model, policies: np.ndarray, objective: vp.Objective) -> np.ndarray:
+    best = vp.exact.solve(model, risk=objective).score
+    chance = vp.exact.evaluate(model, model.uniform_policy, risk=objective).score
+    return (best - vp.exact.evaluate(model, policies, risk=objective).score) / (best - chance)
 
 
 def shortfalls(model: vp.Model, learner, seeds: int, steps: Sequence[int], **options) -> np.ndarray:
@@ -111,48 +127,58 @@ def shortfalls(model: vp.Model, learner, seeds: int, steps: Sequence[int], **opt
     record = vp.Record(steps, estimates=["policy"])
     trace = vp.sweep(model, learner, seeds, max(steps), record=record, **options).trace
     policies = trace["policy"].transpose("step", "seed", ...).values.astype(float)
-    penalty = learner.objective.penalty
-    best = vp.exact.solve(model, penalty).score
-    chance = vp.exact.evaluate(model, model.uniform_policy, penalty).score
-    return (best - vp.exact.evaluate(model, policies, penalty).score) / (best - chance)
+    return shortfall(model, policies, learner.objective)
+
+
+def cases(kind: type, options: argparse.Namespace) -> Iterator[tuple[str, vp.Model, Any]]:
+    """Yield the name, the model and the learner of each row."""
+    if options.risks:
+        for name in options.problems or RISKS:
+            yield from ((name, load(name), kind(risk=risk)) for risk in RISKS[name])
+        return
+    problems = HELD_OUT if options.held_out else PROBLEMS
+    for name in options.problems or problems:
+        build, penalty = problems[name]
+        model = build()
+        # In an SMDP, a payment for each transition would make another problem.
+        model = in_other_units(model, options.scale, 0 if model.has_durations else options.shift)
+        settings = {"penalty": penalty / options.scale} if hasattr(kind, "penalty") else {}
+        yield name, model, kind(**settings)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("learner", choices=registry.names())
     parser.add_argument("problems", nargs="*", help=f"any of {', '.join(PROBLEMS)}; all by default")
-    parser.add_argument("--held-out", action="store_true", help=f"run {', '.join(HELD_OUT)}")
+    others = parser.add_mutually_exclusive_group()
+    others.add_argument("--held-out", action="store_true", help=f"run {', '.join(HELD_OUT)}")
+    others.add_argument("--risks", action="store_true", help=f"each risk on {', '.join(RISKS)}")
     parser.add_argument("--seeds", type=int, default=64)
     parser.add_argument("--steps", type=int, nargs="+", default=[200_000, 1_000_000])
     parser.add_argument("--scale", type=float, default=1.0, help="multiply every reward")
     parser.add_argument("--shift", type=float, default=0.0, help="then add this to every reward")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
-    problems = HELD_OUT if options.held_out else PROBLEMS
-    if isinstance(registry.lookup(options.learner)().objective, vp.Discounted):
-        parser.error(f"{options.learner} learns discounted rewards, and these problems have none")
-    if unknown := set(options.problems) - set(problems):
-        parser.error(f"unknown problem {min(unknown)!r}")
-
     kind, steps = registry.lookup(options.learner), sorted(set(options.steps))
+    known = RISKS if options.risks else HELD_OUT if options.held_out else PROBLEMS
+    if unknown := set(options.problems) - set(known):
+        parser.error(f"unknown problem {min(unknown)!r}")
+    if kind().objective.discount is not None:
+        parser.error(f"{options.learner} learns discounted rewards, and these problems have none")
+    if options.risks and (not hasattr(kind, "risk") or (options.scale, options.shift) != (1, 0)):
+        parser.error("--risks needs a learner that takes `risk`, and the rewards as they are")
+
     titles = [f"{what} at {k:,}" for k in steps for what in (f"Within {CLOSE:.0%}", "Median")]
-    print(f"| Problem | States x actions | Penalty | {' | '.join(titles)} | CPU seconds |")
-    print("|---" * (len(titles) + 4) + "|")
-    for name in options.problems or problems:
-        build, penalty = problems[name]
-        model = build()
-        # In an SMDP, a payment for each transition would make another problem.
-        model = in_other_units(model, options.scale, 0 if model.has_durations else options.shift)
-        takes_penalty = hasattr(kind, "penalty")
-        penalty = penalty / options.scale if takes_penalty else 0.0
-        learner, began = kind(penalty=penalty) if takes_penalty else kind(), time.process_time()
+    titles = ["Problem", "States x actions", "Objective", "Ignoring risk", *titles, "CPU seconds"]
+    print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
+    for name, model, learner in cases(kind, options):
+        began, objective = time.process_time(), learner.objective
         found = shortfalls(model, learner, options.seeds, steps, threads=options.threads)
-        cells = [f"{np.mean(each <= CLOSE):.0%} | {np.median(each):.3f}" for each in found]
-        print(
-            f"| {name} | {model.n_states:,} x {model.n_actions} | {penalty:g} | "
-            f"{' | '.join(cells)} | {time.process_time() - began:.0f} |",
-            flush=True,
-        )
+        seconds = time.process_time() - began
+        cells = [name, f"{model.n_states:,} x {model.n_actions}", objective.describe()]
+        cells.append(f"{abs(shortfall(model, vp.exact.solve(model).policy, objective)):.3f}")
+        cells += [f"{np.mean(each <= CLOSE):.0%} | {abs(np.median(each)):.3f}" for each in found]
+        print(f"| {' | '.join(cells)} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""How often, and how precisely, VariancePenalizedQ learns with its default settings.
+"""How often, and how precisely, a mean-variance learner learns with its default settings.
 
-Usage: python benchmarks/learning.py [shares] [invariance] [precision] [--models FOLDER]
+Usage: python benchmarks/learning.py [shares] [invariance] [precision] [--learner NAME]
 
 Prints Markdown tables, and exits with status 1 if a requirement is missed. Nothing here is timed.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import jaxrl_vp as vp
+from jaxrl_vp.learners import registry
 
 STEPS = (100_000, 1_000_000)
 PRECISION_STEPS = (1_000_000, 10_000_000, 100_000_000)
@@ -46,12 +47,14 @@ def random_model(seed: int, outlier: str) -> vp.Model:
     return vp.Model.from_arrays(transitions, rewards)
 
 
-def outcomes(model: vp.Model, penalty: float, seeds: range, threads: int | None) -> np.ndarray:
+def outcomes(
+    model: vp.Model, penalty: float, seeds: range, options: argparse.Namespace
+) -> np.ndarray:
     """Say of each (seed, step) whether its policy is (solved, optimal).
 
     Solved means a regret of at most 1% of the uniformly random policy's.
     """
-    learner = vp.learners.VariancePenalizedQ(penalty)
+    learner, threads = registry.lookup(options.learner)(penalty), options.threads
     trace = vp.sweep(model, learner, seeds, STEPS[-1], record=STEPS, threads=threads).trace
     policies = trace["policy"].transpose("seed", "step", ...).values
     best = vp.exact.solve(model, penalty).score
@@ -73,12 +76,12 @@ def shares(options: argparse.Namespace) -> Iterator[Row]:
         )
     for name, model, penalties, required in cases:
         for penalty in penalties:
-            found = outcomes(model, penalty, range(options.seeds), options.threads)
+            found = outcomes(model, penalty, range(options.seeds), options)
             yield row(f"`{name}`", penalty, found, required)
     each = SEEDS_FOR_EACH_RANDOM_MODEL
     for outlier in ("no outlier", "jackpot", "pit"):
         by_model = [
-            outcomes(random_model(k, outlier), 2, range(k * each, (k + 1) * each), options.threads)
+            outcomes(random_model(k, outlier), 2, range(k * each, (k + 1) * each), options)
             for k in range(max(1, options.seeds // each))
         ]
         yield row(f"random, {outlier}", 2, np.concatenate(by_model), 0.95)
@@ -88,14 +91,14 @@ def invariance(options: argparse.Namespace) -> Iterator[Row]:
     """Use problems with near ties, where lost digits would change the policy."""
     for name, penalty in [("maintenance", 0.1), ("tijms", 0.2)]:
         model, seeds = vp.problems.load(name), range(options.seeds)
-        original = outcomes(model, penalty, seeds, options.threads)[..., 0]
+        original = outcomes(model, penalty, seeds, options)[..., 0]
         changes = {"times 1,000": (1000, 0)} | (
             {} if model.has_durations else {"plus 1,000": (1, 1000)}
         )
         for change, (factor, shift) in changes.items():
             rewards = factor * model.outcomes.reward + shift
             moved = dataclasses.replace(model, outcomes=model.outcomes._replace(reward=rewards))
-            solved = outcomes(moved, penalty / factor, seeds, options.threads)[..., 0]
+            solved = outcomes(moved, penalty / factor, seeds, options)[..., 0]
             differ = np.sum(solved != original, axis=0)
             # The runs are paired, so by chance a run is as likely to be gained as lost.
             is_noise = abs(solved.sum(axis=0) - original.sum(axis=0)) <= 3 * np.sqrt(differ)
@@ -105,7 +108,7 @@ def invariance(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def precision(options: argparse.Namespace) -> Iterator[Row]:
-    model, learner = vp.problems.load("gosavi-2"), vp.learners.VariancePenalizedQ(0.15)
+    model, learner = vp.problems.load("gosavi-2"), registry.lookup(options.learner)(0.15)
     seeds, steps = max(1, options.seeds // 4), PRECISION_STEPS
     trace = vp.sweep(model, learner, seeds, steps[-1], record=steps, threads=options.threads).trace
     exact = vp.exact.solve(model, learner.penalty)
@@ -135,6 +138,8 @@ PARTS = {
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    names = "variance-penalized-q", "certainty-equivalence"
+    parser.add_argument("--learner", choices=names, default=names[0])
     parser.add_argument("--models", type=Path, help="a folder that holds machine.csv")
     parser.add_argument("--seeds", type=int, default=48, help="precision uses a quarter of them")
     parser.add_argument("--threads", type=int)

@@ -7,7 +7,7 @@ With rho a policy's mean and h its relative values, the total moves by the marti
 so its variance grows at the rate E[g^2] / E[t].
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -133,7 +133,7 @@ def _funnelled(
 ) -> tuple[Array, Array, Array]:
     """Change a policy where it cannot reach a target state. Also mark the states where it could."""
 
-    def grow(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def grow(carry: Any) -> Any:
         policy, reaches, unchanged, _, left = carry
         arrives = jnp.where(model.known, reaches, jnp.any(reaches & model.home))
         chances = jnp.where(reaches[:, None], 0, model.expected(arrives.astype(float)))
