@@ -38,6 +38,9 @@ _STUDIES = (
     Study("wrong-direction", _GRADIENTS, "The direction of the gradient estimate against beta"),
     Study("parameter-paths", _GRADIENTS, "OLPOMDP's parameters against the ODE of Theorem 6"),
     Study("neural-networks", _VALUES, "Does model building stabilise a network?", by_default=False),
+    Study(
+        "counting-costs", _VALUES, "Model-free learning against a counted model", by_default=False
+    ),
 )
 
 

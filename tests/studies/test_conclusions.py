@@ -18,10 +18,11 @@ def test_the_catalogue_imports_no_study():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_every_study_is_a_public_function_and_only_networks_wait_to_be_named():
+def test_every_study_is_a_public_function_and_only_the_slow_ones_wait_to_be_named():
     entries = studies.catalogue()
     assert all(callable(getattr(studies, each.function)) for each in entries)
-    assert [each.name for each in entries if not each.by_default] == ["neural-networks"]
+    slow = [each.name for each in entries if not each.by_default]
+    assert slow == ["neural-networks", "counting-costs"]
 
 
 @pytest.mark.parametrize(

@@ -102,10 +102,8 @@ class CertaintyEquivalence(ValueLearner):
 
     def init(self, key: Array, spec: Spec) -> CountingState:
         counts = Counts.empty(spec, self._capacity(*spec.table_shape))
-        record, solution = (
-            _planner(self.objective).first_record(counts),
-            CountedSolution.start(spec),
-        )
+        record = _planner(self.objective).first_record(counts)
+        solution = CountedSolution.start(spec)
         return CountingState(counts, record, solution, jnp.bool_(True), self.first_memory(spec))
 
     def _capacity(self, states: int, actions: int) -> int:
@@ -165,7 +163,7 @@ class CertaintyEquivalence(ValueLearner):
         return {name: jnp.where(has_overflowed, jnp.nan, each) for name, each in found.items()}
 
     def check_estimates(self, estimates: Any) -> None:
-        """Refuse a run that had no room for its successors, and warn of one that is not solved.
+        """Refuse a run whose counts or rewards overflowed, and warn of one that is not solved.
 
         Args:
             estimates: One grid point's final or recorded estimates.
@@ -177,6 +175,11 @@ class CertaintyEquivalence(ValueLearner):
                 "CertaintyEquivalence saw more successors than it has room for. Raise "
                 "`successors`, their mean number for a pair, above "
                 f"{self.successors or _SUCCESSORS}, or use VariancePenalizedQ, which keeps none"
+            )
+        if any(estimates[name].isnull().any() for name in {"policy", "score"} & set(estimates)):
+            raise InputError(
+                "CertaintyEquivalence met a reward that is not finite, or whose square is not. Use "
+                'larger units, or dtype="float64"'
             )
         if unsolved := int((estimates["converged"] == 0).sum()):
             warnings.warn(

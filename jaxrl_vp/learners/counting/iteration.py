@@ -55,6 +55,8 @@ def settle(
 ) -> Iterate:
     """Iterate x <- x + residual(x).step until the residual is small, or no sweeps are left.
 
+    Each residual costs `cost` sweeps of the whole model.
+
     Plain iteration circles for ever on a periodic chain, and creeps where transitions are rare. So
     each window of sweeps ends by trying its average, which cancels a cycle, and then ever longer
     steps along the residual. A window that gains little is followed by one twice as long.
@@ -73,9 +75,8 @@ def settle(
         leap = length * 2 ** (-1 - jnp.minimum(remaining, 0)) * now.residual.direction
         vector = now.vector + jnp.where(remaining > 0, now.residual.step, leap)
         vector = jnp.where(remaining == 0, total / length, vector)
-        return SweepWindow(
-            now, vector, total, length, remaining, jnp.where(is_over, size, opening_size)
-        )
+        opening_size = jnp.where(is_over, size, opening_size)
+        return SweepWindow(now, vector, total, length, remaining, opening_size)
 
     def goes_on(window: SweepWindow) -> Array:
         return ~window.now.residual.is_small & (window.now.left > 0)
@@ -84,9 +85,8 @@ def settle(
     length, first = jnp.asarray(_FIRST_WINDOW), Iterate(start, blank, jnp.maximum(left, 1))
     window = SweepWindow(first, start, 0 * start, length, length, jnp.inf * length)
     last = lax.while_loop(goes_on, attempt, window).now
-    return last._replace(
-        left=jnp.where(last.residual.is_small & (left > 0), jnp.maximum(last.left, 0), -1)
-    )
+    is_done = last.residual.is_small & (left > 0)
+    return last._replace(left=jnp.where(is_done, jnp.maximum(last.left, 0), -1))
 
 
 class CountedValues(NamedTuple):
@@ -124,9 +124,8 @@ def value_iteration(
         direction = jnp.where(model.recurrent, step, jnp.minimum(step, 0))
         return Residual(step, direction, high - low, ~(high - low > wanted), (q, high))
 
-    values, last, left = settle(
-        residual, jnp.where(model.known, start - model.at_home(start), 0), left
-    )
+    start = jnp.where(model.known, start - model.at_home(start), 0)
+    values, last, left = settle(residual, start, left)
     q, gain = last.detail
     return CountedValues(values, q - gain, gain, left)
 

@@ -80,9 +80,8 @@ class UtilityPlanner(Planner):
 
         def probe(scan: LevelScan) -> LevelScan:
             best, is_climbing = scan.best, scan.is_climbing
-            utilities = self.utilities(
-                model, record, jnp.where(is_climbing, best.level, scan.level)
-            )
+            level = jnp.where(is_climbing, best.level, scan.level)
+            utilities = self.utilities(model, record, level)
             charges = best.rates.score * model.duration
             scale = lax.cond(
                 is_climbing, lambda: model.typical(utilities, charges), lambda: scan.scale
@@ -129,9 +128,7 @@ class VariancePlanner(UtilityPlanner):
     first_record, record = Planner.first_record, Planner.record  # the moments are all it needs
 
     def utilities(self, model: CountedModel, record: Any, level: Array) -> Array:
-        return model.reward - self.objective.penalty * (
-            model.variance + (model.reward - level) ** 2
-        )
+        return self.objective.utility(model.reward, level) - self.objective.penalty * model.variance
 
     def best_level(self, model: CountedModel, record: Any, shares: Array) -> Array:
         return average(shares, model.reward)

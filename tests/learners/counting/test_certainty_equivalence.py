@@ -10,6 +10,8 @@ from jaxrl_vp.learners import CertaintyEquivalence
 from jaxrl_vp.learners.counting.histograms import BINS, Histograms
 from jaxrl_vp.learners.counting.successors import RowSet, Successors
 
+QUEUE = vp.problems.load("service-rate", states=12, waiting_cost=0.25)
+
 
 def test_it_learns_an_smdp_and_compare_passes_it():
     model = vp.problems.load("gosavi-smdp")
@@ -19,10 +21,9 @@ def test_it_learns_an_smdp_and_compare_passes_it():
 
 
 def test_its_runs_do_not_depend_on_the_unit_or_the_zero_of_the_rewards():
-    model = vp.problems.load("service-rate", states=12, waiting_cost=0.25)
-    found = final(model, CertaintyEquivalence(0.05), 4, 30_000)
+    found = final(QUEUE, CertaintyEquivalence(0.05), 4, 30_000)
     for scale, shift in (2.0**-20, 0), (1024, 0), (1, 1000):
-        moved = changed(model, reward=lambda r, scale=scale, shift=shift: scale * r + shift)
+        moved = changed(QUEUE, reward=lambda r, scale=scale, shift=shift: scale * r + shift)
         other = final(moved, CertaintyEquivalence(0.05 / scale), 4, 30_000)
         np.testing.assert_array_equal(other["policy"], found["policy"])
         np.testing.assert_allclose((other["score"] - shift) / scale, found["score"], atol=1e-3)
@@ -41,8 +42,8 @@ def test_its_memory_is_linear_in_the_states():
 
 def test_a_dense_model_fits_by_default():
     model = vp.problems.load("garnet", states=100, actions=2, successors=100)
-    found = final(model, CertaintyEquivalence(), 1, 100_000)
-    assert found["mean"].item() == pytest.approx(vp.exact.solve(model).mean, rel=0.02)
+    q = final(model, CertaintyEquivalence(discount=0.9), 1, 100_000)["q"][0]
+    np.testing.assert_allclose(q, vp.exact.solve(model, discount=0.9).q, rtol=0.02)
 
 
 def test_more_successors_than_there_is_room_for_are_refused():
@@ -55,10 +56,15 @@ def test_more_successors_than_there_is_room_for_are_refused():
 
 
 def test_planning_that_runs_out_of_effort_says_so():
-    model = vp.problems.load("service-rate", states=12)
     with pytest.warns(UserWarning, match="at the end of 2 of 2 runs.*Raise `effort`"):
-        found = final(model, CertaintyEquivalence(0.05, effort=1e-3), 2, 1000)
+        found = final(QUEUE, CertaintyEquivalence(0.05, effort=1e-3), 2, 1000)
     assert not found["converged"].any()
+
+
+def test_rewards_whose_squares_overflow_are_refused():
+    noisy = changed(QUEUE, reward=lambda r: 1e25 * np.arange(len(r)))
+    with pytest.raises(vp.InputError, match="or whose square is not"):
+        final(noisy, CertaintyEquivalence(), 1, 1000)
 
 
 def test_an_objective_with_a_level_of_its_own_is_refused():
@@ -71,8 +77,8 @@ def test_an_objective_with_a_level_of_its_own_is_refused():
 
 
 def test_the_plain_back_end_finds_the_same():
-    model, learner = vp.problems.load("service-rate", states=12), CertaintyEquivalence(0.05)
-    tuned, plain = (final(model, learner, 3, 500, backend=each) for each in ("tuned", "plain"))
+    learner = CertaintyEquivalence(0.05)
+    tuned, plain = (final(QUEUE, learner, 3, 500, backend=each) for each in ("tuned", "plain"))
     np.testing.assert_array_equal(plain["policy"], tuned["policy"])
     np.testing.assert_allclose(plain["q"], tuned["q"], rtol=1e-4, atol=1e-3)
 

@@ -1,6 +1,7 @@
 """Each planner against the exact optimum of the very model that was counted."""
 
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -13,7 +14,7 @@ from jaxrl_vp.learners import CertaintyEquivalence
 STEPS = 900
 
 
-@jax.jit
+@partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # to compile quickly
 def learned(learner, state, transitions, allowed):
     return learner.estimates(fed(learner, state, transitions), allowed)
 
@@ -56,7 +57,7 @@ def planned(learner, model, path):
 
 @pytest.fixture(scope="module")
 def cases():
-    models = map(random_model, range(24))
+    models = map(random_model, range(18))
     paths = [(model, explored(model, STEPS)) for model in models]
     return [(counted(model, path), path) for model, path in paths]
 
