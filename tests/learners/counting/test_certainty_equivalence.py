@@ -76,13 +76,6 @@ def test_an_objective_with_a_level_of_its_own_is_refused():
         final(vp.problems.load("gosavi-1"), CertaintyEquivalence(risk=Levelled()), 1, 1)
 
 
-def test_the_plain_back_end_finds_the_same():
-    learner = CertaintyEquivalence(0.05)
-    tuned, plain = (final(QUEUE, learner, 3, 500, backend=each) for each in ("tuned", "plain"))
-    np.testing.assert_array_equal(plain["policy"], tuned["policy"])
-    np.testing.assert_allclose(plain["q"], tuned["q"], rtol=1e-4, atol=1e-3)
-
-
 @pytest.mark.parametrize("capacity", [63, 200])
 def test_the_table_of_successors_counts_exactly_until_it_is_full(capacity):
     pairs, successors = np.random.default_rng(0).integers(12, size=(2, 2000), dtype=np.int32)

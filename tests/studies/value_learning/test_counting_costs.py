@@ -6,5 +6,5 @@ def test_counting_needs_fewer_samples(draws_its_plots):
     free, counted = conclusion.tables["counting-costs"].to_dict("records")
     assert counted["shortfall"] < 0.1 < free["shortfall"]
     assert counted["samples"] <= 1500
-    assert conclusion.held is False
+    assert not conclusion.held
     draws_its_plots(conclusion)
