@@ -77,9 +77,9 @@ def test_a_policy_on_a_continuous_task(task, policy):
     trace_strictly(vp.problems.load(task), learners.OLPOMDP(policy))
 
 
-@pytest.mark.parametrize("task", ["airline", "puck"])
-def test_the_actor_critic_on_a_simulator(task):
-    trace_strictly(vp.problems.load(task), learners.ActorCritic())
+@pytest.mark.parametrize(("task", "policy"), [("airline", None), ("puck", policies.Window())])
+def test_the_actor_critic_on_a_simulator(task, policy):
+    trace_strictly(vp.problems.load(task), learners.ActorCritic(policy))
 
 
 @pytest.mark.filterwarnings("ignore")  # gymnax's own imports may warn

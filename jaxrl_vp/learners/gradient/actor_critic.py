@@ -233,7 +233,7 @@ class ActorCritic:
         critic = critic.fitted(visited, values[:-1] + corrections, spread, position, key)
         mean_score = old.mean_score + (score - old.mean_score) / position.number
         learned = Learned(old.actor, old.scale, critic, level, score, mean_score, spread)
-        return learned, jnp.where(spread > 0, advantages / spread, 0)
+        return learned, jnp.where(spread == 0, 0, advantages / spread)  # an overflow must show
 
     def _improved(
         self, old: Learned, evidence: Evidence, spec: Spec, step: Array, key: Array
@@ -249,9 +249,8 @@ class ActorCritic:
 
         log_probs = evidence.log_probs(policy, folded(climber.params, scale))
         evidence = evidence.with_entropy(log_probs, schedules.rate(self.entropy, step))
-        size = schedules.rate(self.step_size, step) * jnp.minimum(
-            evidence.position.steps / _WARM_UP, 1
-        )
+        warmth = jnp.minimum(evidence.position.steps / _WARM_UP, 1)
+        size = schedules.rate(self.step_size, step) * warmth
         if policies.is_tabular(policy, spec):
             climber = improving.improved_table(policy, climber, evidence, size)
         else:

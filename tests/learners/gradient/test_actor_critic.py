@@ -55,6 +55,10 @@ def test_constant_rewards_teach_nothing():
     assert not learned(flat, ActorCritic(penalty=0.15), 5000).final["params"].any()
 
 
+def test_an_overflow_shows_in_the_policy():
+    assert learned(load("gosavi-2"), ActorCritic(penalty=1e38), 1000).final["policy"].isnull().all()
+
+
 def test_it_explores_past_a_sure_small_reward():
     assert np.median(shortfalls(load("river-swim", states=12), ActorCritic())) < 0.02
 
