@@ -19,7 +19,11 @@ class Task(NamedTuple):
 
 TASKS = {
     "A-1": Task(vp.learners.published.A1(discount=0.8), "q", "a1"),
-    "VariancePenalizedQ": Task(vp.learners.VariancePenalizedQ(0.15), "q", "variance_penalized_q"),
+    "VariancePenalizedQ": Task(
+        vp.learners.VariancePenalizedQ(0.15, exploration=vp.policies.Uniform()),
+        "q",
+        "variance_penalized_q",
+    ),
     "OLPOMDP": Task(vp.learners.OLPOMDP(), "params", "olpomdp"),
 }
 

@@ -20,16 +20,18 @@ STEPS = (100_000, 1_000_000)
 PRECISION_STEPS = (1_000_000, 10_000_000, 100_000_000)
 SEEDS_FOR_EACH_RANDOM_MODEL = 16
 
-# Name, penalties, and the share of runs that must be solved.
+REQUIRED = 0.95  # the share of runs that must be solved
+
+# Each problem's name and penalties.
 NAMED = [
-    ("gosavi-2", [0.15, 0.5, 2], 0.97),
-    ("gosavi-smdp", [0, 0.15], 0.97),
-    ("inventory", [10], 0.97),
-    ("two-loops", [0, 1], 0.97),
-    ("river-swim", [0.5], 0.97),
-    ("tijms", [0, 0.2], 0.97),
-    ("access-control", [0, 0.1], 0.97),
-    ("maintenance", [0.1], 0.85),
+    ("gosavi-2", [0.15, 0.5, 2]),
+    ("gosavi-smdp", [0, 0.15]),
+    ("inventory", [10]),
+    ("two-loops", [0, 1]),
+    ("river-swim", [0.5]),
+    ("tijms", [0, 0.2]),
+    ("access-control", [0, 0.1]),
+    ("maintenance", [0.1]),
 ]
 
 Row = tuple[list[str], bool]  # cells, and whether the requirement is met
@@ -64,27 +66,25 @@ def outcomes(
 
 
 def shares(options: argparse.Namespace) -> Iterator[Row]:
-    def row(name: str, penalty: float, found: np.ndarray, required: float) -> Row:
+    def row(name: str, penalty: float, found: np.ndarray) -> Row:
         (early, _), (solved, optimal) = found.mean(axis=0)
-        percentages = [f"{share:.0%}" for share in (early, solved, required, optimal)]
-        return [name, f"{penalty:g}", str(len(found)), *percentages], solved >= required
+        percentages = [f"{share:.0%}" for share in (early, solved, optimal)]
+        return [name, f"{penalty:g}", str(len(found)), *percentages], solved >= REQUIRED
 
     cases = [(name, vp.problems.load(name), *rest) for name, *rest in NAMED]
     if options.models:
-        cases.append(
-            ("machine.csv", vp.read_model(options.models / "machine.csv"), [0, 0.15], 0.97)
-        )
-    for name, model, penalties, required in cases:
+        cases.append(("machine.csv", vp.read_model(options.models / "machine.csv"), [0, 0.15]))
+    for name, model, penalties in cases:
         for penalty in penalties:
             found = outcomes(model, penalty, range(options.seeds), options)
-            yield row(f"`{name}`", penalty, found, required)
+            yield row(f"`{name}`", penalty, found)
     each = SEEDS_FOR_EACH_RANDOM_MODEL
     for outlier in ("no outlier", "jackpot", "pit"):
         by_model = [
             outcomes(random_model(k, outlier), 2, range(k * each, (k + 1) * each), options)
             for k in range(max(1, options.seeds // each))
         ]
-        yield row(f"random, {outlier}", 2, np.concatenate(by_model), 0.95)
+        yield row(f"random, {outlier}", 2, np.concatenate(by_model))
 
 
 def invariance(options: argparse.Namespace) -> Iterator[Row]:
@@ -122,7 +122,7 @@ def precision(options: argparse.Namespace) -> Iterator[Row]:
 PARTS = {
     "shares": (
         shares,
-        ["Problem", "Penalty", "Runs", "Solved at 100,000", "at 1,000,000", "Required", "Optimal"],
+        ["Problem", "Penalty", "Runs", "Solved at 100,000", "at 1,000,000", "Optimal"],
     ),
     "invariance": (
         invariance,

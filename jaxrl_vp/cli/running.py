@@ -17,7 +17,10 @@ _CHECKPOINT, _RESULT = "checkpoint.npz", "result.nc"
 
 def run(
     source: sources.ProblemSource,
-    learner: Annotated[str, Argument(help="A learner from `list`, or module:object.")],
+    learner: Annotated[
+        str | None,
+        Argument(help="A learner from `list`, or module:object. By default, one that suits."),
+    ] = None,
     seeds: Annotated[str, Option(metavar="N", help="How many runs, or FIRST:END.")] = "1024",
     steps: Annotated[int, Option(help="The number of transitions in each run.")] = 100_000,
     risk: sources.Risk = None,
@@ -62,6 +65,10 @@ def run(
     if both := fixed.keys() & swept.keys():
         raise InputError(f"{both.pop()!r} is in both --set and --grid")
     problem = _problems(source, _take_env(fixed), swept)
+    if learner is None:
+        learner = _recommended(problem)
+        if learner == "variance-penalized-q" and not {"penalty", "risk"} & {*fixed, *swept}:
+            fixed["penalty"] = 0.0  # as for the other three
     chosen = sources.load_learner(learner, fixed)
     options: dict[str, Any] = {
         "seeds": values.seeds(seeds),
@@ -86,6 +93,18 @@ def run(
                 folder.rmdir()  # only if a mistake left it empty
     if is_writer:
         _write(result, folder, as_json, backend)
+
+
+def _recommended(problem: Any) -> str:
+    """Pick the learner for a problem, or for the last of several, and say which."""
+    from jaxrl_vp.learners import registry
+
+    if isinstance(problem, dict):
+        *_, problem = problem.values()
+    is_hidden = isinstance(problem, vp.Model) and problem.is_partially_observed
+    name, reason = registry.recommended(vp.envs.as_environment(problem).spec, is_hidden)
+    tell(f"Using the learner {name}, since {reason}.")
+    return name
 
 
 def _swept_price(swept: dict[str, list[Any]]) -> float | None:

@@ -1,10 +1,12 @@
 """The learners by their command-line names."""
 
 import inspect
+import math
 from typing import Any, NamedTuple
 
 from jaxrl_vp import learners
 from jaxrl_vp.errors import InputError, unknown_name
+from jaxrl_vp.protocols import Spec
 
 # Each is a dataclass whose fields all have defaults. Its docstring starts with its summary.
 LEARNERS: dict[str, type] = {
@@ -27,6 +29,7 @@ LEARNERS: dict[str, type] = {
     "published-b2": learners.published.B2,
     "published-olpomdp": learners.published.OLPOMDP,
 }
+_MOST_COUNTED, _MOST_TABULATED = 50_000, 1_000_000  # observations times actions
 
 
 class LearnerEntry(NamedTuple):
@@ -42,6 +45,17 @@ def lookup(name: str) -> type:
     if name not in LEARNERS:
         raise InputError(unknown_name("learner", name, LEARNERS))
     return LEARNERS[name]
+
+
+def recommended(spec: Spec, is_partially_observed: bool = False) -> tuple[str, str]:
+    """Return the name of the learner for a problem, by the manual's table, and the reason."""
+    if is_partially_observed:
+        return "olpomdp", "the state is only partly observed"
+    if not spec.is_finite or math.prod(spec.table_shape) > _MOST_TABULATED:
+        return "actor-critic", "the problem is too large for a table"
+    if math.prod(spec.table_shape) > _MOST_COUNTED:
+        return "variance-penalized-q", "the problem is too large to count its transitions"
+    return "certainty-equivalence", "the problem fits in a table"
 
 
 def names() -> list[str]:

@@ -42,6 +42,12 @@ def test_the_main_job(command):
     assert list(folder.glob("figures/*.pdf"))
 
 
+def test_a_run_with_no_learner_says_which_it_picked(command, no_figures):
+    _, err = command("run load-unload --seeds 2 --steps 100 --record none")
+    assert "Using the learner olpomdp, since the state is only partly observed" in err
+    assert len(list(Path("runs").glob("*olpomdp*/result.nc"))) == 1
+
+
 def test_a_horizon_adds_the_distribution_of_the_total(command):
     out, _ = command("solve gosavi-2 --penalty 0.15 --horizon 10 --target 50 --json --out here")
     assert json.loads(out)["totals"]["chance"][1] == 0  # that policy never pays less than 5

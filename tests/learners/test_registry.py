@@ -64,3 +64,17 @@ def test_estimates_are_finite_from_the_start_and_respect_barred_actions(name):
 def test_a_bad_setting_is_named(learner, message):
     with pytest.raises(vp.InputError, match=message):
         vp.sweep(vp.problems.load("gosavi-1"), learner, seeds=1, steps=1)
+
+
+@pytest.mark.parametrize(
+    ("observations", "is_hidden", "name"),
+    [
+        (vp.Discrete(500), False, "certainty-equivalence"),
+        (vp.Discrete(500), True, "olpomdp"),
+        (vp.Discrete(50_000), False, "variance-penalized-q"),
+        (vp.Discrete(5_000_000), False, "actor-critic"),
+        (vp.Box((3,)), False, "actor-critic"),
+    ],
+)
+def test_the_recommended_learner_follows_the_manuals_table(observations, is_hidden, name):
+    assert registry.recommended(vp.Spec(observations, vp.Discrete(4)), is_hidden)[0] == name

@@ -21,29 +21,31 @@ FORMATS = Path(__file__).parent / "formats"
 RUNS = runs()
 MDP, AS_WRITTEN, _ = RUNS["q-learning-step-size"]
 RUNS["q-learning-step-size"] = MDP, replace(AS_WRITTEN, stretch=10.0), None  # the upgrade step
+UNIFORM = vp.policies.Uniform()
+for key in "model-building-q", "model-building-q-average":  # the default that they ran with
+    RUNS[key] = RUNS[key][0], replace(RUNS[key][1], exploration=UNIFORM), RUNS[key][2]
 ENDING = vp.Model.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]])
 
 
-def sweep(steps, **options):
-    model, learner = vp.problems.load("gosavi-smdp"), vp.learners.VariancePenalizedQ(lanes=2)
-    return vp.sweep(model, learner, 3, steps, grid={"penalty": [0, 0.15]}, root_seed=7, **options)
-
-
 def test_a_result_of_version_1():
-    stored, fresh = vp.load_result(FORMATS / "result-1.nc"), sweep(300)
-    xr.testing.assert_allclose(stored.trace, fresh.trace, rtol=1e-3, atol=1e-3)
-    assert [each.description() for each in stored.points] == [
-        each.description() for each in fresh.points
+    stored = vp.load_result(FORMATS / "result-1.nc")
+    fast, slow = (
+        vp.schedules.Polynomial(1.0, *each, "visits") for each in ((9.0, 0.7), (2.0, 1.0))
+    )
+    assert [each.learner for each in stored.points] == [
+        vp.learners.VariancePenalizedQ(penalty, fast, slow, UNIFORM, 2) for penalty in (0, 0.15)
     ]
-    assert is_whole(stored.points[0].learner)
     assert "gosavi-smdp" in str(vp.compare(stored))
 
 
-def test_a_checkpoint_of_version_1(tmp_path):
-    path, reports = shutil.copy(FORMATS / "checkpoint-1.npz", tmp_path), []
-    extended = sweep(400, checkpoint=path, progress=lambda made, total: reports.append(made))
-    assert reports[0] >= 2 * 3 * 300
-    xr.testing.assert_allclose(extended.trace, sweep(400).trace, rtol=1e-3, atol=1e-3)
+def test_a_checkpoint_of_a_rule_that_has_changed_is_the_result_so_far(tmp_path):
+    path = shutil.copy(FORMATS / "checkpoint-1.npz", tmp_path)
+    stored, grid = vp.load_result(FORMATS / "result-1.nc"), {"penalty": [0, 0.15]}
+    model, learner = vp.problems.load("gosavi-smdp"), stored.points[0].learner
+    with pytest.raises(vp.CheckpointError, match="load_result opens it"):
+        vp.sweep(model, learner, 3, 400, grid=grid, root_seed=7, checkpoint=path)
+    for estimate, array in stored.trace.items():
+        np.testing.assert_array_equal(vp.load_result(path).trace[estimate], array)
 
 
 @pytest.fixture(scope="module")
@@ -86,12 +88,12 @@ def test_each_file_of_version_1_opens_whole_and_goes_on(released, tmp_path, name
         return vp.sweep(problem, learner, seeds, steps, grid=grid, **options)
 
     path, reports = shutil.copy(released / f"{name}.npz", tmp_path), []
-    if name == "certainty-equivalence":  # whose rule has changed
-        assert stored.points[0].learner.exploration == vp.policies.Uniform()
+    if name in ("certainty-equivalence", "variance-penalized-q"):  # whose rules have changed
+        assert stored.points[0].learner.exploration == UNIFORM
         for each in learner, stored.points[0].learner:
             with pytest.raises(vp.CheckpointError, match="load_result opens it"):
                 vp.sweep(problem, each, SEEDS, 400, checkpoint=path)
-        with pytest.raises(vp.InputError, match="different experiments"):
+        with pytest.raises(vp.InputError, match=r"different experiments|the same rule"):
             vp.merge([stored, vp.sweep(problem, each, range(SEEDS, 3), STEPS)])
         return
     extended = run(SEEDS, 400, checkpoint=path, progress=lambda made, total: reports.append(made))
@@ -129,7 +131,7 @@ def test_results_that_do_not_say_what_code_they_ran_merge_only_on_trust(released
     ("problem", "learner", "message"),
     [
         (MDP, vp.learners.LinearTD(step_size=vp.schedules.Logarithmic()), "assume_same_code"),
-        (MDP, vp.learners.VariancePenalizedQ(slow=vp.schedules.Polynomial(), lanes=2), "assume"),
+        (MDP, vp.learners.VariancePenalizedQ(lanes=2), "assume"),
         (ENDING, vp.learners.QLearning(), "did not start a new episode"),
     ],
 )

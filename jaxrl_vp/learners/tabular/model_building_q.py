@@ -16,7 +16,7 @@ from jaxrl_vp.learners.step_sizes import averaging_rate, check_step_sizes, stret
 from jaxrl_vp.learners.tabular.action_values import ValueLearner, greedy_action
 from jaxrl_vp.learners.tabular.reference import Reference
 from jaxrl_vp.learners.tabular.three_tables import ThreeTables
-from jaxrl_vp.policies.exploration import Exploration, Uniform
+from jaxrl_vp.policies.exploration import Curious, Exploration
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree
 from jaxrl_vp.schedules import Adaptive, StepSize
@@ -99,7 +99,7 @@ class ModelBuildingQ(ValueLearner):
     fast: StepSize = Adaptive(scale=0.5, offset=2.0, exponent=0.6, clock="visits")
     slow: StepSize = Adaptive(clock="visits")
     stretch: float | None = None
-    exploration: Exploration = Uniform()
+    exploration: Exploration = Curious()
 
     def check(self) -> None:
         check_step_sizes(fast=self.fast, slow=self.slow)

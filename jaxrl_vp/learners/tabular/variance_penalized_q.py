@@ -1,78 +1,84 @@
-"""Mean-variance control from one stream of experience, without stopping at a local optimum.
+"""Mean-variance control from one stream of experience, without stopping at a local optimum."""
 
-Several lanes learn from the same transitions. Each solves Gosavi's equation (3) with rho replaced
-by a number y of its own, which `lanes` moves slowly. The lane with the largest gain g answers.
-
-A lane's reward, r - penalty (r - y)^2 - g t, is a weighted sum of three features: r, r^2 and t. So
-the lane runs relative value iteration on the features, under its greedy policy:
-
-    U(i, a) <- U(i, a) + fast [mean features(i, a) - G + U(j, greedy action) - U(i, a)]
-    Q(i, a) <- Q(i, a) + slow [weights . U(i, a) - Q(i, a)]
-
-G is the value of a reference state. It tends to the features' means under the greedy policy, and so
-gives that policy's mean, variance and duration while another policy explores.
-"""
-
+from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_vp import schedules, tables
 from jaxrl_vp.errors import check_count, check_penalty
 from jaxrl_vp.learners.step_sizes import check_step_sizes, one_over
-from jaxrl_vp.learners.tabular.action_values import (
-    ValueLearner,
-    greedy_action,
-    greedy_estimates,
-    scored_rates,
-)
-from jaxrl_vp.learners.tabular.lanes import Experience, Lanes
+from jaxrl_vp.learners.tabular.action_values import ValueLearner, greedy_estimates, scored_rates
+from jaxrl_vp.learners.tabular.cells import PairRewards
+from jaxrl_vp.learners.tabular.lanes import Lanes
+from jaxrl_vp.learners.tabular.state_values import StateValues
 from jaxrl_vp.objectives import MeanVariance
-from jaxrl_vp.policies.exploration import Exploration, Uniform
+from jaxrl_vp.policies.exploration import Curious, Exploration
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.pytrees import pytree, static
-from jaxrl_vp.schedules import Polynomial, StepSize
+from jaxrl_vp.schedules import Adaptive, Polynomial, StepSize
 from jaxrl_vp.tables import Compensated
 
-BLOCK = 64  # transitions between slow steps. The first block only finds the centre.
+# In the greedy choice, beside 1 for the slow advantage. More improves a policy sooner, with noise.
+_RECENT_WEIGHT = 0.4
 
 
 class VariancePenalizedQState(NamedTuple):
     """What one seed of `VariancePenalizedQ` has learned."""
 
-    first_block: Array  # each transition's reward, and its duration if the task has any
     visits: Array
-    features: Compensated  # (observation, action, feature): their running means
-    values: Array  # (observation, action, feature, lane): U
-    q: Compensated  # (observation, action, lane)
-    reference_value: Array  # (feature, lane): G
+    pair_moments: Compensated  # (observation, action, feature): mean, variance and any duration
+    values: StateValues
+    recent: Array  # (observation, action, lane): the advantage, at the fast rate
+    advantage: Compensated  # the same at the slow rate
     lanes: Lanes
     exploration: Any
-
-    @property
-    def experience(self) -> Experience:
-        return Experience(self.visits, *jnp.unstack(self.features.value, axis=-1))
 
 
 @pytree
 class VariancePenalizedQ(ValueLearner):
-    """Q-learning for the globally best mean - penalty * variance of an MDP or SMDP.
+    """Model-free learning of the globally best mean - penalty * variance of an MDP or SMDP.
+
+    The best score is the largest, over a number y, of the best average reward g of the ordinary
+    problem that pays r - penalty (r - y)^2. That function of y has local maxima, so several
+    copies of the learner, its lanes, work on the same transitions. Each moves its y to its
+    policy's mean, within an interval of its own. The result is that of the lane with the largest g.
+
+    A lane learns values V and advantages A by differential TD. After a transition from state i by
+    action a to state j:
+
+        error = E[r - penalty (r - y)^2 - g t | i, a] + V(j) - V(i)
+        A(i, a) += slow [error - A(i, a)]
+        V(i) += fast error, and g moves with it, if a was greedy
+
+    The Q-values are A + V. Memory grows with states * actions * lanes, whatever the successors.
 
     Attributes:
-        penalty: The price of a unit of variance (theta).
-        fast: The step size of the values U.
-        slow: The step size of the averages: of the Q-values at each visit, and of the mean and
-            variance at each block of 64 transitions, which counts as a visit.
+        penalty: The price of a unit of variance.
+        fast: The step size of the values, by default (50 / (n + 49))^0.7 at visit n to (i, a).
+        slow: The step size of the averages that it reports, by default 3 / (n + 2). An `Adaptive`
+            schedule is raised for as long as a lane's estimates keep drifting one way.
         exploration: The rule that picks actions, from `vp.policies`.
-        lanes: How many cells of the range of rewards are searched. One lane is a local method.
+        lanes: How many values of y are tried side by side. With one, the search is local.
+
+    Examples:
+        >>> import jaxrl_vp as vp
+        >>> model = vp.problems.load("gosavi-2")
+        >>> learner = vp.learners.VariancePenalizedQ(penalty=0.15)
+        >>> final = vp.sweep(model, learner, seeds=8, steps=50_000).final.mean("seed")
+        >>> final["policy"].values.tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        >>> round(float(final["score"]))  # the optimum is 3.93
+        4
     """
 
     penalty: float = 0.15
-    fast: StepSize = Polynomial(offset=9.0, exponent=0.7, clock="visits")
-    slow: StepSize = Polynomial(offset=2.0, clock="visits")
-    exploration: Exploration = Uniform()
-    lanes: int = static(default=16)
+    fast: StepSize = Polynomial(offset=49.0, exponent=0.7, clock="visits")
+    slow: StepSize = Adaptive(offset=2.0, clock="visits")
+    exploration: Exploration = Curious()
+    lanes: int = static(default=12)
 
     @property
     def objective(self) -> MeanVariance:
@@ -84,80 +90,116 @@ class VariancePenalizedQ(ValueLearner):
         check_count("lanes", self.lanes, at_most=1024)
 
     def init(self, key: Array, spec: Spec) -> VariancePenalizedQState:
-        lanes = Lanes.start(int(self.lanes), spec.has_durations)
-        features, count = lanes.feature_means.value.shape
+        (states, actions), count = spec.table_shape, int(self.lanes)
+        features = 3 if spec.has_durations else 2
         return VariancePenalizedQState(
-            first_block=jnp.zeros((BLOCK, len(lanes.centre))),
             visits=tables.zeros(spec, dtype="int32"),
-            features=Compensated.zeros(*spec.table_shape, features),
-            values=tables.zeros(spec, features, count),
-            q=Compensated.zeros(*spec.table_shape, count),
-            reference_value=jnp.zeros((features, count)),
-            lanes=lanes,
+            pair_moments=Compensated.zeros(states, actions, features),
+            values=StateValues.start(states, features, count),
+            recent=tables.zeros(spec, count),
+            advantage=Compensated.zeros(states, actions, count),
+            lanes=Lanes.start(jnp.zeros(features), count),
             exploration=self.first_memory(spec),
         )
 
     def update(
         self, state: VariancePenalizedQState, transition: Transition
     ) -> VariancePenalizedQState:
-        step, sample = transition.step, jnp.stack(state.lanes.sample(transition))
-        first_block = tables.write(state.first_block, jnp.minimum(step, BLOCK) - 1, sample)
-        state = self._fast_step(state._replace(first_block=first_block), transition)
-        lanes = lax.cond(
-            step % BLOCK == 0, lambda: self._slow_step(state, step), lambda: state.lanes
+        pair, reward = (transition.observation, transition.action), transition.reward
+        visits, visit = tables.count(state.visits, pair)
+        share, old = one_over(visit), state.pair_moments.value[pair]
+        sample = [reward, (1 - share) * (reward - old[0]) ** 2, transition.duration]  # Welford
+        pair_moments = state.pair_moments.toward_at(pair, jnp.stack(sample[: len(old)]), share)
+        state = state._replace(visits=visits, pair_moments=pair_moments)
+
+        # The slow step reads whole tables, so it comes more seldom the larger they are.
+        block, within = jnp.divmod(transition.step - 1, max(64, 4 * visits.size))
+        lanes, values = lax.cond(
+            within == 0,
+            lambda: self._slow_step(state, transition.step, block),
+            lambda: (state.lanes, state.values),
         )
-        return state._replace(lanes=lanes)
+        return self._fast_step(state._replace(lanes=lanes, values=values), transition, visit)
 
     def _fast_step(
-        self, state: VariancePenalizedQState, transition: Transition
+        self, state: VariancePenalizedQState, transition: Transition, visit: Array
     ) -> VariancePenalizedQState:
-        pair, lanes = (transition.observation, transition.action), state.lanes
-        is_learning = transition.step > BLOCK  # until then, every table stays 0
-        visit = state.visits[pair] + 1
-        visits = tables.write(state.visits, pair, jnp.where(is_learning, visit, 0))
+        i, a, j = transition.observation, transition.action, transition.next_observation
         fast, slow = schedules.TwoTimescale(self.fast, self.slow)(transition.step, visit)
+        lanes, values = state.lanes, state.values
+        features = lanes.features(state.pair_moments.value[i, a])
+        errors = features - lanes.excess + (values.latest[j] - values.latest[i])
+        error = lanes.weigh(errors, self.penalty)
 
-        sample = jnp.where(is_learning, lanes.features(transition), 0)
-        features = state.features.toward_at(pair, sample, one_over(visit))
-        next_value = _greedy_value(state, transition.next_observation, transition.next_allowed)
-        at_reference = transition.next_observation == lanes.reference
-        reference_value = jnp.where(at_reference, next_value, state.reference_value)
+        def worth(*index: Array) -> Array:
+            return state.advantage.value[index] + _RECENT_WEIGHT * state.recent[index]
 
-        target = features.value[pair][:, None] - reference_value + next_value
-        value = state.values[pair] + fast * (target - state.values[pair])
+        # Whether the action was greedy must not depend on its outcome, or V would be optimistic.
+        is_rival = (state.visits[i] > 0) & (jnp.arange(state.visits.shape[1], dtype=jnp.int32) != a)
+        rival = tables.best(worth(i).T, is_rival)
+        was_greedy = jnp.where(visit > 1, worth(i, a), -jnp.inf) >= rival
+        change = jnp.where(was_greedy, fast, 0)[None] * errors
         return state._replace(
-            visits=visits,
-            features=features,
-            values=tables.write(state.values, pair, value),
-            q=state.q.toward_at(pair, lanes.weigh(value, self.penalty), slow),
-            reference_value=reference_value,
+            values=values._replace(
+                latest=tables.write(values.latest, i, values.latest[i] + change)
+            ),
+            recent=tables.move_toward(state.recent, (i, a), error, fast),
+            advantage=state.advantage.toward_at((i, a), error, self._hastened(slow, lanes.haste)),
+            lanes=lanes._replace(excess=lanes.excess + values.gain_weights[i][None] * change),
         )
 
-    def _slow_step(self, state: VariancePenalizedQState, step: Array) -> Lanes:
-        def move() -> Lanes:
-            rate = schedules.rate(self.slow, step, visits=step // BLOCK - 1)
-            return state.lanes.step(state.reference_value, rate, state.experience, self.penalty)
+    def _slow_step(
+        self, state: VariancePenalizedQState, step: Array, block: Array
+    ) -> tuple[Lanes, StateValues]:
+        pairs = PairRewards(state.visits, *jnp.unstack(state.pair_moments.value, axis=-1))
+        only_pair = jnp.sum(state.pair_moments.value, axis=(0, 1))
+        first = Lanes.start(only_pair, int(self.lanes))
+        lanes = jax.tree.map(partial(jnp.where, block == 0), first, state.lanes)
 
-        return lax.cond(step == BLOCK, lambda: state.lanes.centred_on(state.first_block), move)
+        count = jnp.maximum(block, 1)
+        lanes = lanes.hurried(count)
+        rate = self._hastened(schedules.rate(self.slow, step, count), lanes.haste)
+        lanes = lanes.averaged(rate, pairs).ranked(pairs, self.penalty)
+        values = state.values.averaged(rate)
+
+        # These two are dear, and matter most at the start, so they come ever more seldom.
+        cells, values = lax.cond(
+            block % (1 + block // 32) == 0,
+            lambda: (lanes.new_cells(pairs, self.penalty), values.anchored(pairs, lanes)),
+            lambda: (lanes.cells, values),
+        )
+        return lanes.aimed(cells), values
+
+    def _hastened(self, rate: Array, haste: Array) -> Array:
+        if isinstance(self.slow, Adaptive):
+            return jnp.minimum(rate * haste, 1)
+        return jnp.full_like(haste, rate)
 
     def action_values(self, state: VariancePenalizedQState, observation: Array | slice) -> Array:
-        return state.q.value[observation, :, state.lanes.leader]
+        """Give the advantages to explore by, each with a bonus for how uncertain it is.
+
+        Args:
+            state: The learner's state.
+            observation: An index or a slice.
+
+        Returns:
+            An array with the actions on its last axis.
+        """
+        # Exploring by the noisy estimate itself would leave an unlucky action untried, and so low.
+        index = observation, slice(None), state.lanes.leader
+        advantage = state.advantage.value[index]
+        return advantage + abs(state.recent[index] - advantage)
 
     def estimates(self, state: VariancePenalizedQState, allowed: Array) -> dict[str, Array]:
-        q = self.action_values(state, slice(None))
-        return greedy_estimates(q, allowed, tried=state.visits > 0) | self.rates(state)
+        lanes = state.lanes
+        weigh = jax.vmap(partial(lanes.weigh, penalty=self.penalty))
+        advantage = state.advantage.value[..., lanes.leader]
+        q = advantage + weigh(state.values.average.value)[:, lanes.leader, None]
+        policy = greedy_estimates(advantage, allowed, tried=state.visits > 0)["policy"]
+        return {"q": tables.hide_barred(q, allowed), "policy": policy} | self.rates(state)
 
     def rates(self, state: VariancePenalizedQState) -> dict[str, Array]:
         lanes = state.lanes
-        mean, variance, duration = (each[lanes.leader] for each in lanes.moments(state.experience))
-        return scored_rates(lanes.centre[0] + mean, variance, duration, self.penalty)
-
-
-def _greedy_value(state: VariancePenalizedQState, observation: Array, allowed: Array) -> Array:
-    """U at each lane's best action. It is G until all are tried, as the first may be an outlier."""
-    greedy = greedy_action(state.q.value[observation], allowed[:, None], axis=0)
-    actions = jnp.arange(len(allowed), dtype=jnp.int32)
-    is_taken = actions[:, None, None] == greedy[None, None]  # faster than a gather
-    value = jnp.sum(jnp.where(is_taken, state.values[observation], 0), axis=0)
-    is_known = jnp.all((state.visits[observation] > 0) | ~allowed)
-    return jnp.where(is_known, value, state.reference_value)
+        moments = lanes.mean, lanes.variance, lanes.duration
+        mean, variance, duration = (each[lanes.leader] for each in moments)
+        return scored_rates(mean, variance, duration, self.penalty)

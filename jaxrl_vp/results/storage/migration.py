@@ -55,11 +55,11 @@ def without_fitting(node: Any) -> Any:
 
 
 def may_have_changed(learner: dict[str, Any]) -> bool:
-    """Say whether version 1 may have read a learner's step size in a way that no setting gives."""
+    """Say whether version 1 may have run a learner in a way that no setting now gives."""
     name, fields = learner["type"].rpartition(":")[2], learner.get("fields", {})
     schedules = {key: fields[key] for key in _STEP_SIZES if isinstance(fields.get(key), dict)}
-    if name == "learners.VariancePenalizedQ" and "slow" in schedules:
-        return schedules["slow"].get("fields", {}).get("clock") != "visits"  # it counted blocks
+    if name == "learners.VariancePenalizedQ":
+        return True
     return name in _SCALING and any(each.get("type") != _ADAPTIVE for each in schedules.values())
 
 

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from value_learning import centred, changed, explored, fed, final, first_state, regret
 
@@ -19,14 +20,24 @@ def test_it_finds_the_optimum_of_table_2():
     assert (abs(q.mean(axis=0) - exact_q) < 4 * q.std(axis=0) / np.sqrt(32)).all()
 
 
-@pytest.mark.parametrize(("factor", "shift"), [(1000, 0), (0.001, 0), (1, 100_000)])
-def test_the_units_of_reward_do_not_matter(factor, shift):
-    moved = changed(GOSAVI_2, reward=lambda r: factor * r + shift)
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_the_units_of_reward_do_not_matter(factor):
+    moved = changed(GOSAVI_2, reward=lambda r: factor * r)
     before = final(GOSAVI_2, VariancePenalizedQ(0.15), 8, 5000)
     after = final(moved, VariancePenalizedQ(0.15 / factor), 8, 5000)
-    np.testing.assert_allclose((after["mean"] - shift) / factor, before["mean"], atol=0.01)
+    np.testing.assert_allclose(after["mean"] / factor, before["mean"], atol=0.01)
     np.testing.assert_allclose(after["variance"] / factor**2, before["variance"], rtol=1e-3)
     np.testing.assert_allclose(after["q"] / factor, before["q"], atol=0.01)
+
+
+def test_a_shift_of_the_rewards_changes_far_less_than_the_seed_does():
+    """Float32 rounds the means to 0.008 here, which can tip a close choice of greedy action."""
+    moved = changed(GOSAVI_2, reward=lambda r: r + 100_000)
+    before, after = (final(each, VariancePenalizedQ(0.15), 8, 5000) for each in (GOSAVI_2, moved))
+    after["mean"] = after["mean"] - 100_000
+    for name in "mean", "variance", "q":
+        change = np.sqrt(((after[name] - before[name]) ** 2).mean())
+        assert change < 0.2 * np.sqrt(before[name].var("seed").mean())
 
 
 @pytest.mark.parametrize("reward", [0.0, -7.5])
@@ -84,6 +95,46 @@ def test_an_outlier_hides_none_of_the_small_differences(kind):
         assert found["score"].mean() == pytest.approx(vp.exact.solve(model, 2).score, abs=0.3)
 
 
+def bandit(*arms):
+    """One state, whose actions pay a mean plus or minus a spread."""
+    rows = [(0, a, 0, 0.5, m + s * sign) for a, (m, s) in enumerate(arms) for sign in (-1, 1)]
+    columns = ["state", "action", "next_state", "probability", "reward"]
+    return vp.Model.from_frame(pd.DataFrame(rows, columns=columns))
+
+
+@pytest.mark.parametrize(
+    "far",
+    [
+        [(0, 1), (0, 1), (100, 1), (101, 10), (0, 1)],
+        [(1e5, 1), (1e5 + 30, 10), (0, 1), (0, 1), (0, 1)],
+        [(-1e4, 1), (-100, 10), (100, 10), (115, 1), (130, 10)],
+    ],
+)
+def test_it_finds_the_best_action_and_its_variance_wherever_its_rewards_lie(far):
+    model = bandit(*[(0, 1)] * 3, *far)
+    found = final(model, VariancePenalizedQ(2.0), 4, 30_000)
+    assert regret(model, found["policy"], 2).max() < 1e-6
+    np.testing.assert_allclose(found["variance"], 1, rtol=0.02)
+
+
+def test_it_keeps_small_differences_in_a_region_whose_rewards_lie_far_from_the_start():
+    random, transitions = np.random.default_rng(1), np.zeros((8, 3, 8))
+    rewards = random.uniform(0, 10, (8, 3, 8)) + 10_000 * (np.arange(8) >= 4)[:, None, None]
+    transitions[:4, :, :4], transitions[4:, :, 4:] = random.dirichlet(np.ones(4), (2, 4, 3))
+    transitions[0, 0], transitions[4:, 0] = np.eye(8)[[4, 1]]
+    model = vp.Model.from_arrays(transitions, rewards, start=np.eye(8)[0])
+    found = final(model, VariancePenalizedQ(2.0), 4, 150_000)
+    assert regret(model, found["policy"], 2).max() < 0.1
+    np.testing.assert_allclose(found["variance"], vp.exact.solve(model, 2).variance, rtol=0.05)
+
+
+def test_it_solves_a_queue_that_mixes_slowly():
+    model = vp.problems.load("service-rate")
+    found = final(model, VariancePenalizedQ(0.05), 3, 800_000)
+    at_random = regret(model, model.uniform_policy, 0.05)
+    assert np.median(regret(model, found["policy"], 0.05)) < 0.02 * at_random
+
+
 @jax.jit
 def learn(state, stream):
     return fed(VariancePenalizedQ(), state, stream)
@@ -109,7 +160,7 @@ def test_steps_below_the_rounding_of_float32_still_count(stream):
     before = before._replace(visits=jnp.full_like(before.visits, late))
     richer = stream._replace(reward=stream.reward + 10, step=stream.step + late)
     after = learn(before, richer)
-    moved = after.features.value[..., 0] - before.features.value[..., 0]
+    moved = after.pair_moments.value[..., 0] - before.pair_moments.value[..., 0]
     np.testing.assert_allclose(moved, 10 * (after.visits - late) / late, rtol=0.1)
-    assert (after.q.value != before.q.value).mean() > 0.9
-    assert (after.lanes.feature_means.value != before.lanes.feature_means.value)[:2].mean() > 0.9
+    assert (after.advantage.value != before.advantage.value).mean() > 0.9
+    assert (after.lanes.moments.value != before.lanes.moments.value)[:2].mean() > 0.9
