@@ -12,7 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl_vp.pytrees import reusing_traces
 
+
+@reusing_traces
 def word(key: Array) -> Array:
     """Draw 32 random bits.
 

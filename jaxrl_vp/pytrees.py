@@ -1,14 +1,16 @@
 """Frozen dataclasses that JAX can trace, and so a grid can sweep."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, TypeVar, dataclass_transform
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast, dataclass_transform
 
 import jax
 
 from jaxrl_vp.errors import InputError, unknown_name
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def static(**options: Any) -> Any:
@@ -49,6 +51,21 @@ def pytree(cls: type[T]) -> type[T]:
         [0.1]
     """
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+def reusing_traces(function: F) -> F:
+    """Let JAX reuse the trace of a helper of ours, since every sweep traces its program again.
+
+    The program is the same. A call with a constant or a slice is traced anew, to keep those known.
+    """
+    inlined = jax.jit(function, inline=True)
+
+    @functools.wraps(function)
+    def call(*args: Any, **named: Any) -> Any:
+        is_traced = all(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((args, named)))
+        return (inlined if is_traced else function)(*args, **named)
+
+    return cast(F, call)
 
 
 def check_values(node: Any, path: str = "") -> None:

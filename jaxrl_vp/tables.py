@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_vp.protocols import Spec
+from jaxrl_vp.pytrees import reusing_traces
 
 Index = Array | tuple[Array, ...]
 
@@ -29,6 +30,7 @@ def zeros(spec: Spec, *entry_shape: int, dtype: Any = float) -> Array:
     return jnp.zeros((*spec.table_shape, *entry_shape), dtype)
 
 
+@reusing_traces
 def write(table: Array, index: Index, value: Array) -> Array:
     """Set one entry of a table.
 
@@ -43,6 +45,7 @@ def write(table: Array, index: Index, value: Array) -> Array:
     return table.at[index].set(value, mode="promise_in_bounds")
 
 
+@reusing_traces
 def move_toward(table: Array, index: Index, target: Array, rate: Array | float) -> Array:
     """Take a Robbins-Monro step: table[index] += rate (target - table[index]).
 
@@ -64,6 +67,7 @@ def move_toward(table: Array, index: Index, target: Array, rate: Array | float) 
     return write(table, index, table[index] + rate * (target - table[index]))
 
 
+@reusing_traces
 def count(visits: Array, index: Index) -> tuple[Array, Array]:
     """Count a visit.
 
@@ -207,6 +211,7 @@ class Compensated(NamedTuple):
         """
         return self.add(rate * (target - self.value))
 
+    @reusing_traces
     def toward_at(self, index: Index, target: Array, rate: Array | float) -> "Compensated":
         """Take a Robbins-Monro step at one entry of a table.
 

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_vp import draws
-from jaxrl_vp.pytrees import pytree, static
+from jaxrl_vp.pytrees import pytree, reusing_traces, static
 
 _CELL = 2**32  # the weight of one cell
 _MOST_PADDING = 3  # rows get equal widths when that takes at most this many cells for each item
@@ -52,6 +52,7 @@ class AliasTable:
             width=width if is_even else None,
         )
 
+    @reusing_traces
     def draw(self, key: Array, row: Array | int) -> tuple[Array, Any]:
         """Return an item's place in the row, and the item."""
         row = jnp.asarray(row).astype(jnp.uint32)  # unsigned indices need no wrap-around

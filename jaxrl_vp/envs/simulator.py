@@ -62,7 +62,7 @@ class Simulator:
         return Simulator(_starts(model), outcomes, *_spaces(model))
 
     def reset(self, key: Array) -> tuple[Array, Timestep]:
-        return self._show(*self.starts.draw(key, 0))
+        return self._show(*self.starts.draw(key, jnp.zeros((), jnp.uint32)))
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Timestep]:
         _, n_actions = self.spec.table_shape

@@ -1,5 +1,6 @@
 """Telling whether two traced programs are the same."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from typing import Any
@@ -50,7 +51,7 @@ def _equations(jaxpr: Any) -> Iterator[bytes]:
 
     yield str([variable.aval for variable in inputs]).encode()
     for equation in jaxpr.eqns:
-        yield f"{equation.primitive.name} {equation.ctx}".encode()
+        yield f"{equation.primitive.name} {_settings(equation.ctx)}".encode()
         yield from named(equation.invars)
         for name, value in sorted(equation.params.items()):
             if name not in _UNUSED:
@@ -58,6 +59,11 @@ def _equations(jaxpr: Any) -> Iterator[bytes]:
         for variable in equation.outvars:
             numbers[id(variable)] = b"%d" % len(numbers)
     yield from named(jaxpr.outvars)
+
+
+@functools.lru_cache(maxsize=16)
+def _settings(context: Any) -> str:
+    return repr(context)
 
 
 def _contents(value: Any) -> bytes:
