@@ -100,7 +100,7 @@ def best(values: Array, allowed: Array) -> Array:
 
 def _larger(a: Array, b: Array) -> Array:
     # Fewer instructions than `maximum`, which also orders -0 and 0.
-    return jnp.where(jnp.isnan(a), a, jnp.where(a > b, a, b))
+    return jnp.where((a > b) | jnp.isnan(a), a, b)
 
 
 def masked(values: Array, allowed: Array, fill: float | bool) -> Array:

@@ -107,5 +107,5 @@ def test_least_risk_of_a_large_model_says_what_it_may_have_missed():
 
 def test_a_printed_list_of_policies_says_in_which_order_the_states_come():
     model = problems.load("two-loops", length=2)
-    printed = str(exact.enumerate_policies(model))
+    printed = " ".join(str(exact.enumerate_policies(model)).split())  # notes are wrapped
     assert printed.endswith("each state, in the order 'start', 'early 1', 'late 1'")

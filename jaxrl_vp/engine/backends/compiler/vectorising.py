@@ -105,7 +105,7 @@ class Vectoriser:
             if isinstance(start, PerSeed):
                 places = range(table.shape[axis] - size + 1)
                 cases = [lax.slice_in_dim(table, k, k + size, axis=axis) for k in places]
-                table = _pick(indexing.signed(start.array), cases)
+                table = _pick(start.array, cases)
             elif size < table.shape[axis]:
                 table = lax.dynamic_slice_in_dim(
                     table, start, size, axis, allow_negative_indices=False
