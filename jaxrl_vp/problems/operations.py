@@ -66,7 +66,7 @@ def lost_sales(
     holding_cost = check_number("holding_cost", holding_cost)
     shortage_cost = check_number("shortage_cost", shortage_cost)
     check_size("outcomes", (capacity + 1) * len(orders) ** 2 * len(demands))
-    logits = [demand * log_mean - math.lgamma(demand + 1) for demand in demands]
+    logits = np.array([demand * log_mean - math.lgamma(demand + 1) for demand in demands])
     chances = np.exp(logits - np.logaddexp.reduce(logits))
 
     def moves(state: tuple[int, int], order: int) -> Iterator[Move]:

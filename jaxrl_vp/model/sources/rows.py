@@ -100,7 +100,7 @@ class Rows:
         for first, k in slips.twins(labels):
             if as_seen(labels[first]) not in self._distinct:
                 self._refuse(
-                    np.equal(columns, k).sum(axis=0) > 0,
+                    (np.stack(columns) == k).any(axis=0),
                     labels[k],
                     f"{kind} {labels[k]!r} differs from {labels[first]!r} only in case or form. "
                     "Spell them alike",
