@@ -46,7 +46,8 @@ class Cpu(Tuned):
 
     def block_shape(self, traced: Traced, seeds: int, cases: int) -> BlockShape:
         layout = self.layout(traced)
-        width = layouts.cpu_width(layout, traced.state_bytes)
+        largest = max(each.size * each.dtype.itemsize for each in traced.carry.values())
+        width = layouts.cpu_width(layout, traced.state_bytes, largest)
         return BlockShape(width, skips_padding=layout.seeds is Seeds.IN_TURN)
 
 

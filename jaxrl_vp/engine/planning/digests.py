@@ -27,7 +27,9 @@ def digest(*programs: Any) -> tuple[str, bool]:
 
 
 def _parts(node: Any) -> Iterator[bytes]:
-    if isinstance(node, tuple | list):
+    if hasattr(node, "key_shape"):  # a random generator, which is a tuple of functions
+        yield f"{node.name} {node.key_shape}".encode()
+    elif isinstance(node, tuple | list):
         yield b"(%d" % len(node)
         for each in node:
             yield from _parts(each)

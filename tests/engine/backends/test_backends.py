@@ -284,3 +284,10 @@ def test_a_back_end_of_ones_own_runs_the_same_seeds():
     learner = Applying(lambda key, x: x + draws.uniform(key))
     np.testing.assert_allclose(swept(learner, 5, backend=Pairs()), by_hand(learner, 5), 1e-6)
     assert widths == [2]
+
+
+def test_a_program_that_wraps_a_key_shares_its_compiled_code():
+    def rule(key, x):
+        return x + jax.random.uniform(jax.random.wrap_key_data(jax.random.key_data(key)))
+
+    assert traced(Applying(rule)) == traced(Applying(rule))

@@ -54,12 +54,16 @@ def for_cpu(transition: ClosedJaxpr) -> Layout:
     return Layout(Seeds.IN_TURN if native else Seeds.IN_ROWS, native)
 
 
-def cpu_width(layout: Layout, state_bytes: int) -> int:
+def cpu_width(layout: Layout, state_bytes: int, largest_table_bytes: int) -> int:
     """Return the number of seeds in a block."""
     if layout.native and layout.seeds is Seeds.VECTORISED:
         return 2 * _VECTOR if state_bytes <= _SMALL_STATE_BYTES and not layout.packed else _VECTOR
     fitting = _power_of_two_below(_CPU_BLOCK_BYTES // state_bytes)
-    return min(_SERIAL_SEEDS if layout.native else _DISPATCHED_SEEDS, fitting)
+    if not layout.native:
+        return min(_DISPATCHED_SEEDS, fitting)
+    # Where it can, a block keeps its tables small enough for XLA to keep the loop native.
+    small = (fusion.SMALL_BUFFER_BYTES - 1) // largest_table_bytes
+    return min(_SERIAL_SEEDS, fitting, _power_of_two_below(small) if small else fitting)
 
 
 def for_gpu(transition: ClosedJaxpr) -> Layout:
