@@ -31,7 +31,7 @@ ROUGH = 100 * TOLERANCE  # for what only guides a search
 class JointMoments(NamedTuple):
     """How the rewards vary with the durations and the successors."""
 
-    by_row: Compensated  # (successor's row, 2): mean reward and duration
+    by_slot: Compensated  # (successor's slot, 2): mean reward and duration
     by_pair: Compensated  # (observation, action): the covariance of those two
 
 
@@ -55,7 +55,7 @@ class Appraiser:
     def __init__(
         self, model: CountedModel, record: JointMoments, penalty: Array, mean: Array
     ) -> None:
-        self.model, self._penalty, self._by_row = model, penalty, record.by_row.value
+        self.model, self._penalty, self._by_slot = model, penalty, record.by_slot.value
         self._covariance = record.by_pair.value.astype(float)
         self.scale = model.typical(model.reward, mean * model.duration)
 
@@ -105,7 +105,7 @@ class Appraiser:
         )
 
         def time_by_value(rows: RowBatch) -> Array:
-            longer = rows.of(self._by_row)[:, 1].astype(float) - rows.at_pair(model.duration)
+            longer = rows.at_slot(self._by_slot)[:, 1].astype(float) - rows.at_pair(model.duration)
             return longer * rows.at_successor(at.values)
 
         with_time = (
@@ -117,7 +117,7 @@ class Appraiser:
         return gain - self._penalty * (advantage(squares, ahead) + 2 * correlation * gain), left
 
     def _excess(self, rows: RowBatch, mean: Array) -> Array:
-        reward, duration = rows.of(self._by_row).astype(float).T
+        reward, duration = rows.at_slot(self._by_slot).astype(float).T
         return reward - mean * duration
 
     def _difference(self, rows: RowBatch, mean: Array, values: Array) -> Array:

@@ -22,8 +22,8 @@ class Sighting(NamedTuple):
     pair: tuple[Array, Array]
     share: Array  # its weight in the pair's means
     surprise: Array  # its reward and duration, less the pair's means before it
-    row: Array  # in the table of successors
-    row_share: Array
+    slot: Array  # in the table of successors
+    slot_share: Array
 
 
 class Counts(NamedTuple):
@@ -39,14 +39,14 @@ class Counts(NamedTuple):
     @classmethod
     def empty(cls, spec: Spec, capacity: int) -> "Counts":
         states, actions = spec.table_shape
-        successors = Successors.empty(capacity, states * actions * states)
+        successors = Successors.empty(capacity, states * actions, states)
         visits, seen = tables.zeros(spec, dtype="int32"), jnp.zeros((states, 2), np.int32)
         return cls(successors, visits, Compensated.zeros(states, actions, 4), seen)
 
     def add(self, transition: Transition) -> tuple["Counts", Sighting]:
         pair = here, action = transition.observation, transition.action
         states, actions = self.visits.shape
-        successors, row, count = self.successors.add(
+        successors, slot, count = self.successors.add(
             here * actions + action, transition.next_observation, (states * actions, states)
         )
         visits, visit = tables.count(self.visits, pair)
@@ -56,7 +56,7 @@ class Counts(NamedTuple):
         first = jnp.where(self.seen[here, 0] > 0, self.seen[here, 0], transition.step)
         seen = tables.write(self.seen, here, jnp.stack([first, transition.step]).astype(np.int32))
         counts = Counts(successors, visits, self.moments.toward_at(pair, sample, share), seen)
-        return counts, Sighting(pair, share, surprise, row, one_over(jnp.maximum(count, 1)))
+        return counts, Sighting(pair, share, surprise, slot, one_over(jnp.maximum(count, 1)))
 
 
 class CountedModel:

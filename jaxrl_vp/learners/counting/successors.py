@@ -1,6 +1,6 @@
-"""Sparse counts of (pair, next state): a hash table whose rows all pairs share."""
+"""Sparse counts of (pair, next state), in a hash table whose room all pairs share."""
 
-import math
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,82 +12,113 @@ from jaxrl_vp import tables
 
 _BATCH = 64  # rows that a pass over the table takes at a time, but on a CPU
 _GOLDEN = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio, which spreads a product's high bits
+_WIDTH = 8  # slots in a bucket, whose keys and counts then fill one line of a processor's cache
 
 
 class Successors(NamedTuple):
-    """Rows fill in the order of first sight, so a pass costs what was seen and not the capacity.
+    """Counts in slots, and a list of the slots in use, so that a pass costs only what was seen.
 
-    Row 0 ends every chain, and takes what does not fit.
+    A pair has a bucket of slots to itself, and any more successors are hashed into shared buckets.
+    If there is room for every possible count, each has its own place and needs no key.
+
+    Attributes:
+        buckets: (bucket, word, slot): the words of each key, and then the count, or 0 if unused.
+        rows: (row, 2): each pair and next state, in the order of first sight. Row 0 is a spare.
+        slots: Where each row is counted.
+        used: The last row, or one past it if more were seen than fit.
     """
 
-    rows: Array  # (row, 2): pair and next state
-    counts: Array
-    links: Array  # the next row with the same hash
-    chains: Array  # the first row of each hash
+    buckets: Array
+    rows: Array
+    slots: Array
     used: Array
 
     @classmethod
-    def empty(cls, capacity: int, possible: int) -> "Successors":
-        """Make room for `capacity` rows, out of so many possible pairs of pair and next state."""
-        zeros = jnp.zeros(capacity + 1 + -(capacity + 1) % _BATCH, np.uint32)
-        chains = possible if possible <= 2 * capacity else max(2, 1 << capacity.bit_length() - 1)
-        return cls(
-            jnp.zeros((len(zeros), 2), np.uint32),
-            zeros,
-            zeros,
-            jnp.zeros(chains, np.uint32),
-            jnp.uint32(0),
-        )
+    def empty(cls, capacity: int, pairs: int, states: int) -> "Successors":
+        """Make room for `capacity` rows."""
+        slots = jnp.zeros(capacity + 1 + -(capacity + 1) % _BATCH, np.uint32)
+        shape = pairs * states, 1, 1
+        if pairs * states > 2 * capacity:
+            shared = len(slots) // (_WIDTH - 1) + 1  # so that a search soon finds a free slot
+            shape = pairs + shared, 2 if pairs * states <= 2**32 else 3, _WIDTH
+        rows = jnp.zeros((len(slots), 2), np.uint32)
+        return cls(jnp.zeros(shape, np.uint32), rows, slots, jnp.uint32(0))
 
     @property
     def has_overflowed(self) -> Array:
         return self.used == len(self.rows)
 
+    @property
+    def slot_count(self) -> int:
+        return self.buckets[:, -1].size
+
     def add(
         self, pair: Array, successor: Array, shape: tuple[int, int]
     ) -> tuple["Successors", Array, Array]:
-        """Count one transition. Return the new table, the transition's row and its count.
+        """Count one transition. Return the new table, the transition's slot and its count.
 
         `shape` holds the numbers of pairs and of states.
         """
         pair, successor = pair.astype(np.uint32), successor.astype(np.uint32)
+        number, (_, words, width) = pair * np.uint32(shape[1]) + successor, self.buckets.shape
+        key = [number, pair][: words - 1]  # where the number wraps round, the pair tells them apart
+        bucket, place = self._found(key, pair, shape[0]) if key else (number, np.uint32(0))
+        before = self.buckets[bucket, words - 1, place]
+        used = jnp.minimum(self.used + (before == 0).astype(np.uint32), len(self.rows))
+        new_row = jnp.where((before == 0) & (used < len(self.rows)), used, 0)
+        count, slot = before + ((before | new_row) > 0).astype(np.uint32), bucket * width + place
+        buckets = self.buckets
+        for word, value in enumerate([*key, count]):
+            buckets = tables.write(buckets, (bucket, word, place), value)
+        rows = tables.write(self.rows, new_row, jnp.stack([pair, successor]))
+        return Successors(buckets, rows, tables.write(self.slots, new_row, slot), used), slot, count
 
-        def differs(row: Array) -> Array:
-            return (row > 0) & ((self.rows[row, 0] != pair) | (self.rows[row, 1] != successor))
+    def _found(self, key: list[Array], pair: Array, pairs: int) -> tuple[Array, Array]:
+        """Return the bucket and the place that hold a key, or else the first that are free."""
 
-        if len(self.chains) == math.prod(shape):  # each has a chain to itself
-            chain = pair * np.uint32(shape[1]) + successor
-            row = first = self.chains[chain]
-        else:
-            chain = (pair * _GOLDEN + successor) * _GOLDEN >> (33 - len(self.chains).bit_length())
-            first = self.chains[chain]
-            row = lax.while_loop(differs, lambda row: self.links[row], first)
-        is_new = row == 0
-        used = jnp.minimum(self.used + is_new.astype(np.uint32), len(self.rows))
-        new_row = jnp.where(is_new & (used < len(self.rows)), used, 0)
-        row = jnp.maximum(row, new_row)
-        count = jnp.where(row > 0, self.counts[row] + 1, 0)
-        table = Successors(
-            tables.write(self.rows, new_row, jnp.stack([pair, successor])),
-            tables.write(self.counts, row, count),
-            tables.write(self.links, new_row, first),
-            tables.write(self.chains, chain, jnp.maximum(first, new_row)),
-            used,
-        )
-        return table, row, count
+        def place_in(bucket: Array) -> Array:
+            *words, counts = self.buckets[bucket]
+            fits = functools.reduce(lax.bitwise_and, map(jnp.equal, words, key)) | (counts == 0)
+            return jnp.min(jnp.where(fits, np.arange(_WIDTH, dtype=np.uint32), _WIDTH))
+
+        def further(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            hashed = search[0] + 1
+            bucket = pairs + hashed % (len(self.buckets) - pairs)
+            return hashed, bucket, place_in(bucket)
+
+        first = key[0] * _GOLDEN >> 4, pair, place_in(pair)
+        return lax.while_loop(lambda search: search[2] == _WIDTH, further, first)[1:]
 
 
 class RowSet(NamedTuple):
     """Rows of the table, for passes over them. Row 0 pads it, and has a count of 0."""
 
     rows: Array
+    slots: Array
     counts: Array
     last: Array  # place that is in use
     order: Array | None = None  # the row at each place; by default they are the same
 
     @classmethod
     def of(cls, table: Successors) -> "RowSet":
-        return cls(table.rows, table.counts, jnp.minimum(table.used, len(table.rows) - 1))
+        last, (_, words, width) = jnp.minimum(table.used, len(table.rows) - 1), table.buckets.shape
+
+        def count_of(row: Array) -> Array:
+            slot = table.slots[row]
+            return table.buckets[slot // width, words - 1, slot % width]
+
+        def in_turn() -> Array:
+            def enter(row: Array, counts: Array) -> Array:
+                return tables.write(counts, row, count_of(row))
+
+            return lax.fori_loop(np.uint32(1), last + 1, enter, jnp.zeros_like(table.slots))
+
+        def at_once() -> Array:
+            rows = jnp.arange(len(table.rows), dtype=np.uint32)
+            return jnp.where((rows > 0) & (rows <= last), count_of(rows), 0)
+
+        counts = lax.platform_dependent(cpu=in_turn, default=at_once)
+        return cls(table.rows, table.slots, counts, last)
 
     def summed(self, size: int, terms: Callable[["RowBatch"], tuple[Array, Any]]) -> Array:
         """Add each row's count times an amount to one of `size` totals, as `terms` names them."""
@@ -121,22 +152,25 @@ class RowSet(NamedTuple):
             places = jnp.cumsum(is_kept, dtype=np.uint32)
             return places[-1], zeros.at[places].add(is_kept * np.arange(len(places), dtype="u4"))
 
-        return RowSet(self.rows, self.counts, *lax.platform_dependent(cpu=in_turn, default=at_once))
+        last, order = lax.platform_dependent(cpu=in_turn, default=at_once)
+        return self._replace(last=last, order=order)
 
 
 class RowBatch:
     """The rows at some neighbouring places of a set."""
 
     def __init__(self, rows: RowSet, start: Array, length: int) -> None:
-        self._order, self._window = rows.order, (start, length)
-        (self.pair, self.successor), self.count = self.of(rows.rows).T, self.of(rows.counts)
+        def own(by_row: Array) -> Array:
+            if rows.order is None:
+                return lax.dynamic_slice_in_dim(by_row, start, length)
+            chosen = lax.dynamic_slice_in_dim(rows.order, start, length)
+            return by_row.at[chosen].get(mode="promise_in_bounds")
 
-    def of(self, by_row: Array) -> Array:
-        """Take this batch from an array that has an entry for each row of the table."""
-        if self._order is None:
-            return lax.dynamic_slice_in_dim(by_row, *self._window)
-        rows = lax.dynamic_slice_in_dim(self._order, *self._window)
-        return by_row.at[rows].get(mode="promise_in_bounds")
+        self.pair, self.successor = own(rows.rows).T
+        self.count, self._slot = own(rows.counts), own(rows.slots)
+
+    def at_slot(self, by_slot: Array) -> Array:
+        return by_slot.at[self._slot].get(mode="promise_in_bounds")
 
     def at_pair(self, by_pair: Array) -> Array:
         return by_pair.ravel().at[self.pair].get(mode="promise_in_bounds")

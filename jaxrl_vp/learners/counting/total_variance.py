@@ -42,14 +42,14 @@ class TotalVariancePlanner(Planner):
     """For `TotalVariance`."""
 
     def first_record(self, counts: Counts) -> JointMoments:
-        by_row = Compensated.zeros(len(counts.successors.rows), 2)
-        return JointMoments(by_row, Compensated.zeros(*counts.visits.shape))
+        by_slot = Compensated.zeros(counts.successors.slot_count, 2)
+        return JointMoments(by_slot, Compensated.zeros(*counts.visits.shape))
 
     def record(self, record: Any, transition: Transition, sighting: Sighting) -> JointMoments:
-        pair, share, surprise, row, row_share = sighting
+        pair, share, surprise, slot, slot_share = sighting
         sample = jnp.stack([transition.reward, transition.duration])
         return JointMoments(
-            record.by_row.toward_at(row, sample, row_share),
+            record.by_slot.toward_at(slot, sample, slot_share),
             record.by_pair.toward_at(pair, (1 - share) * surprise[1] * surprise[0], share),
         )
 

@@ -115,9 +115,10 @@ class VariancePenalizedQ(ValueLearner):
             timestep.observation,
             jnp.asarray(timestep.step, jnp.uint32) * jnp.uint32(_GOLDEN),
         )
-        optimism = jnp.where(turn < jnp.uint32(_OPTIMISTIC_SHARE * 2**32), _OPTIMISM, 0)
+        is_optimistic = turn < jnp.uint32(_OPTIMISTIC_SHARE * 2**32)
         error = jnp.sqrt(state.noise[here] * one_over(jnp.maximum(state.visits[here], 1)))
-        values = self.action_values(state, here) + optimism * error
+        values = self.action_values(state, here)
+        values = jnp.where(is_optimistic, values + _OPTIMISM * error, values)
         memory, action = self.exploration.explore(key, state.exploration, values, timestep)
         return state._replace(exploration=memory), action
 

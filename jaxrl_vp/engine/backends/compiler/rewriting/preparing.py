@@ -10,6 +10,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxrl_vp.engine.backends.compiler import jaxprs
 from jaxrl_vp.engine.backends.compiler.rewriting.bounds import joined
+from jaxrl_vp.engine.backends.compiler.rewriting.guards import with_guards
 from jaxrl_vp.engine.backends.compiler.rewriting.simplify import simplify
 from jaxrl_vp.engine.planning.keys import step_keys
 from jaxrl_vp.engine.planning.tracing import Arrays, Stages, Traced
@@ -36,7 +37,8 @@ def prepared(traced: Traced, to_native: bool) -> Stages:
     stepped, _ = simplify(stepped, to_native, list(map(joined, first, later)))
     optional = [path.startswith("timestep.") for path in traced.carry]
     report = simplify(traced.jaxprs.report, to_native)[0] if to_native else traced.jaxprs.report
-    return Stages(begun, _skipping_unread(stepped, optional), report)
+    stepped = _skipping_unread(stepped, optional)
+    return Stages(begun, with_guards(stepped) if to_native else stepped, report)
 
 
 def _skipping_unread(transition: ClosedJaxpr, optional: list[bool]) -> ClosedJaxpr:
