@@ -280,7 +280,7 @@ def test_ctrl_c_ends_a_process_whose_step_never_ends():
     script = """
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 endless = Applying(lambda key, x: lax.while_loop(lambda x: x < 2, jnp.sin, x), 1.0)
-swept(endless, threads=1, progress=interrupt_soon)
+swept(endless, device="cpu", threads=1, progress=interrupt_soon)
 """
     assert "KeyboardInterrupt" in run_apart(script).stderr
 

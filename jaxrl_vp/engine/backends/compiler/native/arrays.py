@@ -110,6 +110,16 @@ class InMemory(Value):
             return self.load(first, span).picked(runs)
         return joined([self.load(first + int(run[0]), len(run)) for run in runs])
 
+    def prefetch(self, starts: Starts, sizes: Shape) -> None:
+        """Ask for the lines of the cache that hold a tile, without waiting for them."""
+        first, places = offset(starts, self.shape), offsets(sizes, self.shape)
+        _, opening = np.unique(places * self.dtype.itemsize // CACHE_LINE, return_index=True)
+        row = math.prod(sizes) * self.dtype.itemsize
+        is_aligned = row.bit_count() == 1 and places[-1] < len(places)
+        for place in sorted({*places[opening], *places[-1:][: not is_aligned]}):
+            pointer = f"ptr {self._pointer(first + int(place))}"
+            self.code.call("llvm.prefetch.p0", None, pointer, "i32 0", "i32 3", "i32 1")
+
     def gathered(self, places: Vector, run: int) -> Vector:
         """Return so many entries from each of some places."""
         if run == 1 and places.size > _MOST_LOADS:

@@ -1,11 +1,12 @@
 """Cut a step into stages, each of which a group of seeds finishes before the next begins.
 
 A step is one long chain of results that wait for each other, and a processor sees too little of it
-at once to start on the next seed. In a short stage it overlaps many. So a stage ends at the reads
-that are likely to miss the cache. And a stage of arithmetic on scalars is done for the whole group
-in one vector.
+at once to start on the next seed. In a short stage it overlaps many. A read that is likely to miss the
+cache is announced in an earlier stage, by a prefetch. And a stage of arithmetic on scalars is done
+for the whole group in one vector.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
@@ -25,6 +26,7 @@ class Stage(NamedTuple):
 
     is_wide: bool
     equations: list[Equation]
+    prefetched: Sequence[Equation] = ()  # reads of a later stage
 
 
 def staged(equations: list[Equation]) -> list[Stage]:
@@ -32,11 +34,16 @@ def staged(equations: list[Equation]) -> list[Stage]:
     plan = _Staging(ordering.reads_before_writes(equations))
     while poor := plan.not_worth_widening():
         plan.wide -= poor
-    levels = plan.final_levels()
-    stages = [Stage(level % 2 == 0, []) for level in range((max(levels, default=0) | 1) + 1)]
-    for equation, level in zip(plan.equations, levels, strict=True):
-        stages[level].equations.append(equation)
-    return [each for each in stages[:-1] if each.equations] + stages[-1:]
+    levels, announced = plan.final_levels()
+
+    def at(level: int, placed: Iterable[tuple[int, int]]) -> list[Equation]:
+        return [plan.equations[k] for k, own in placed if own == level]
+
+    stages = [
+        Stage(level % 2 == 0, at(level, enumerate(levels)), at(level, announced.items()))
+        for level in range((max(levels, default=0) | 1) + 1)
+    ]
+    return [each for each in stages[:-1] if each.equations or each.prefetched] + stages[-1:]
 
 
 def is_scalar_arithmetic(equation: Equation) -> bool:
@@ -53,21 +60,22 @@ class _Staging:
         self.equations, precedence = equations, enumerate(ordering.precedence(equations))
         self._waits_for = [{each for each in awaited if each < k} for k, awaited in precedence]
         self.wide = {k for k, each in enumerate(equations) if is_scalar_arithmetic(each)}
-        self._far: set[int] = set()  # the reads, and the views of what they read
-        for k, (equation, awaited) in enumerate(zip(equations, self._waits_for, strict=True)):
-            if _is_far_read(equation) or (self._is_view(k) and awaited & self._far):
-                self._far.add(k)
+        self._far = {k for k, each in enumerate(equations) if _is_far_read(each)}
 
-    def final_levels(self) -> list[int]:
-        """Put off all that is not wide or far, so that few values must be passed on."""
+    def final_levels(self) -> tuple[list[int], dict[int, int]]:
+        """Put off all that is not wide, so that few values must be passed on.
+
+        Also return the level of each far read's prefetch, which is as early as can be.
+        """
         levels = self._earliest_levels()
+        announced = {k: levels[k] - 2 for k in sorted(self._far)}
         latest = [max(levels, default=0) | 1] * len(levels)
         for k in reversed(range(len(levels))):
-            if k not in self.wide and k not in self._far:
+            if k not in self.wide:
                 levels[k] = latest[k] - 1 | 1
             for earlier in self._waits_for[k]:
-                latest[earlier] = min(latest[earlier], levels[k])
-        return levels
+                latest[earlier] = min(latest[earlier], announced.get(k, levels[k]))
+        return levels, announced
 
     def not_worth_widening(self) -> set[int]:
         """Find wide equations that save fewer instructions than it takes to pass values on."""
@@ -89,9 +97,8 @@ class _Staging:
     def _earliest_levels(self) -> list[int]:
         levels: list[int] = []
         for k, awaited in enumerate(self._waits_for):
-            waits = set() if self._is_view(k) else self._far
-            level = max((levels[each] + (each in waits) for each in awaited), default=0)
-            levels.append(level + level % 2 if k in self.wide else level | 1)
+            level = max((levels[each] for each in awaited), default=0)
+            levels.append(level + level % 2 if k in self.wide else (level | 1) + 2 * (k in self._far))
         return levels
 
     def _clumps(self, levels: list[int]) -> list[set[int]]:
@@ -103,9 +110,6 @@ class _Staging:
                     joined = clumps[earlier] | clumps[k]
                     clumps.update(dict.fromkeys(joined, joined))
         return list({id(each): each for each in clumps.values()}.values())
-
-    def _is_view(self, position: int) -> bool:
-        return self.equations[position].primitive.name in ("squeeze", "reshape")
 
 
 def _is_far_read(equation: Equation) -> bool:

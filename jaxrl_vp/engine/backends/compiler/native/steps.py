@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import ClosedJaxpr, Literal
 
 from jaxrl_vp.engine.backends.compiler import jaxprs
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
@@ -138,6 +138,15 @@ class _LoopWriter:
                 }
             outputs, homes = [name for name, _ in after], [places[k] for _, k in after]
             self._scope(widened).run(stage.equations, values, outputs, homes)
+            values |= {x: home for x, home in zip(outputs, homes) if not isinstance(x, Literal) and x not in values}
+            for read in stage.prefetched:
+                table, *starts = (
+                    code.known(jaxprs.literal_array(x)) if isinstance(x, Literal) else values[x]
+                    for x in read.invars
+                )
+                sizes = read.outvars[0].aval.shape
+                if isinstance(table, InMemory):
+                    table.prefetch(views.clamped_corner(starts, table.shape, sizes), sizes)
 
         if stage.is_wide:
             run({k: field.of_all(code, start, self._seeds) for k, (field, start) in used.items()})
