@@ -114,10 +114,11 @@ class InMemory(Value):
         """Ask for the lines of the cache that hold a tile, without waiting for them."""
         first, places = offset(starts, self.shape), offsets(sizes, self.shape)
         _, opening = np.unique(places * self.dtype.itemsize // CACHE_LINE, return_index=True)
-        row = math.prod(sizes) * self.dtype.itemsize
-        is_aligned = row.bit_count() == 1 and places[-1] < len(places)
-        for place in sorted({*places[opening], *places[-1:][: not is_aligned]}):
+        # A tile can reach into one more line than it fills, unless it is a row that divides them.
+        is_aligned = len(places).bit_count() == 1 and places[-1] < len(places)
+        for place in sorted({*places[opening], places[0 if is_aligned else -1]}):
             pointer = f"ptr {self._pointer(first + int(place))}"
+            # To be read, and kept in every level of the cache for data.
             self.code.call("llvm.prefetch.p0", None, pointer, "i32 0", "i32 3", "i32 1")
 
     def gathered(self, places: Vector, run: int) -> Vector:

@@ -127,6 +127,11 @@ class Vector:
             return Vector(self.code, self.name, dtype, size)
         return self.code.vector(f"{how} {self} to {wanted}", dtype, size)
 
+    def hidden(self) -> "Vector":
+        """Return the same whole number, of which LLVM then knows nothing."""
+        text = f'call {type_name(self.dtype)} asm "", "=r,0"({self}) nounwind willreturn memory(none)'
+        return self.code.vector(text, self.dtype, 1)
+
     def entry(self, place: "Index") -> "Vector":
         if self.size == 1:
             return self

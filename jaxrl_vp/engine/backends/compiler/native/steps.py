@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
-from jaxrl_vp.engine.backends.compiler import jaxprs
+from jaxrl_vp.engine.backends.compiler import indexing, jaxprs
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 from jaxrl_vp.engine.backends.compiler.native import arrays, calls, machine, moves, rules, staging
 from jaxrl_vp.engine.backends.compiler.native.arrays import InMemory, Shape, Value, Workspace
@@ -138,21 +138,25 @@ class _LoopWriter:
                 }
             outputs, homes = [name for name, _ in after], [places[k] for _, k in after]
             self._scope(widened).run(stage.equations, values, outputs, homes)
-            values |= {x: home for x, home in zip(outputs, homes) if not isinstance(x, Literal) and x not in values}
-            for read in stage.prefetched:
-                table, *starts = (
-                    code.known(jaxprs.literal_array(x)) if isinstance(x, Literal) else values[x]
-                    for x in read.invars
-                )
-                sizes = read.outvars[0].aval.shape
-                if isinstance(table, InMemory):
-                    table.prefetch(views.clamped_corner(starts, table.shape, sizes), sizes)
+            for read in stage.prefetched:  # so this stage is not the last, and outputs are variables
+                self._prefetch(read, dict(zip(outputs, homes, strict=True)) | values)
 
         if stage.is_wide:
             run({k: field.of_all(code, start, self._seeds) for k, (field, start) in used.items()})
             return
-        with code.loop(0, active) as seed:
+        with code.loop(0, active) as count:
+            # Or LLVM would advance a pointer for each field, and run out of registers.
+            seed = count.hidden() if isinstance(count, Vector) else count
             run({k: field.at(code, start, seed) for k, (field, start) in used.items()})
+
+    def _prefetch(self, read: Equation, values: Values) -> None:
+        table, *starts = (
+            self.code.known(jaxprs.literal_array(x)) if isinstance(x, Literal) else values[x]
+            for x in read.invars
+        )
+        if isinstance(table, InMemory):
+            sizes = indexing.window(read)
+            table.prefetch(views.clamped_corner(starts, table.shape, sizes), sizes)
 
     def _within(self, index: Value, limit: int) -> Value:
         """Tell LLVM that an earlier stage has clamped an index."""
