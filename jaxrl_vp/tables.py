@@ -93,7 +93,7 @@ def best(values: Array, allowed: Array) -> Array:
         The largest in each row, which is NaN if any allowed value is.
     """
     values = masked(values, allowed, -jnp.inf)
-    if values.shape[-1] > 12:
+    if values.size > 12:
         return jnp.max(values, axis=-1)
     # Fewer instructions than `maximum`, which must also order -0 and 0.
     largest = functools.reduce(lambda a, b: jnp.where(a > b, a, b), jnp.moveaxis(values, -1, 0))

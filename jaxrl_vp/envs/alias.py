@@ -75,9 +75,10 @@ class AliasTable:
 def _fill_rows(weight: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """Give each row's rounding error to its heaviest cell, so that the row adds up exactly."""
     widths = widths[widths > 0]
-    ends = np.cumsum(widths)
-    heaviest = np.lexsort((weight, np.repeat(ends, widths)))[ends - 1]
-    weight[heaviest] += widths * _CELL - np.add.reduceat(weight, ends - widths)
+    starts = np.cumsum(widths) - widths
+    is_most = weight == np.repeat(np.maximum.reduceat(weight, starts), widths)
+    heaviest = np.maximum.reduceat(is_most * np.arange(len(weight)), starts)
+    weight[heaviest] += widths * _CELL - np.add.reduceat(weight, starts)
     return weight
 
 

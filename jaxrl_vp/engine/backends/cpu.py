@@ -63,14 +63,19 @@ class Cpu(Tuned):
             return None
         first, steps, report = _stages(traced, layout)
 
-        def begin(settings: Leaves, origins: np.ndarray) -> Leaves:
-            return _one_case(first([each[0] for each in settings], [origins], len(origins)))
+        def packed(origins: np.ndarray, carry_of: Callable[[slice], Leaves]) -> _PackedCarry:
+            memory = steps.records.packed(len(origins), lambda k: [origins[k], *carry_of(k)])
+            return _PackedCarry(steps, memory, len(origins))
 
-        def advance(settings: Leaves, origins: np.ndarray, carry: Any, span: np.ndarray) -> Any:
+        def begin(settings: Leaves, origins: np.ndarray) -> _PackedCarry:
+            own = [each[0] for each in settings]
+            return packed(origins, lambda k: first(own, [origins[k]], len(origins[k])))
+
+        def advance(settings: Leaves, origins: np.ndarray, given: Any, span: np.ndarray) -> Any:
             own, (done, stop, seeds, read) = [each[0] for each in settings], span.tolist()
-            if not isinstance(carry, _PackedCarry):
-                memory = steps.records.packed([origins, *(each[0] for each in carry)])
-                carry = _PackedCarry(steps, memory, seeds)
+            carry = given
+            if not isinstance(given, _PackedCarry):
+                carry = packed(origins, lambda k: [each[0, k] for each in given])
             steps(own, carry.memory, done, stop, seeds)
             found = report(own, carry.leaves(), read) if read else []
             return carry, _one_case(found)

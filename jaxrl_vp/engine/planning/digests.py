@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ from jaxrl_vp.engine.planning.structure import is_key
 
 # These say how to print or differentiate an equation, which changes nothing that it computes.
 _UNUSED = {"name", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "policy"}
+_PLAIN = {bool, int, type(None)}  # most parameters
 _PYTHON = b"a Python function"
 
 
@@ -22,52 +22,57 @@ def digest(*programs: Any) -> tuple[str, bool]:
         The hash, and whether it covers everything. It cannot see inside a Python function that the
         program calls while it runs or compiles, such as a callback.
     """
-    parts = list(_parts(programs))
+    parts: list[bytes] = []
+    _add(parts, programs)
     return hashlib.sha256(b"\0".join(parts)).hexdigest(), _PYTHON not in parts
 
 
-def _parts(node: Any) -> Iterator[bytes]:
-    if hasattr(node, "key_shape"):  # a random generator, which is a tuple of functions
-        yield f"{node.name} {node.key_shape}".encode()
+def _add(parts: list[bytes], node: Any) -> None:
+    if type(node) in _PLAIN:
+        parts.append(repr(node).encode())
+    elif hasattr(node, "key_shape"):  # a random generator, which is a tuple of functions
+        parts.append(f"{node.name} {node.key_shape}".encode())
     elif isinstance(node, tuple | list):
-        yield b"(%d" % len(node)
+        parts.append(b"(%d" % len(node))
         for each in node:
-            yield from _parts(each)
+            _add(parts, each)
     elif hasattr(node, "eqns"):
-        yield from _parts(getattr(node, "consts", ()))
-        yield from _equations(getattr(node, "jaxpr", node))
+        _add(parts, getattr(node, "consts", ()))
+        _add_equations(parts, getattr(node, "jaxpr", node))
     elif isinstance(node, np.ndarray | jax.Array):
-        yield _contents(node)
-    elif " at 0x" in repr(node) or (callable(node) and not isinstance(node, jax.sharding.Mesh)):
-        yield _PYTHON
+        parts.append(_contents(node))
     else:
-        yield repr(node).encode()
+        text, is_mesh = repr(node), isinstance(node, jax.sharding.Mesh)
+        is_python = " at 0x" in text or (callable(node) and not is_mesh)
+        parts.append(_PYTHON if is_python else text.encode())
 
 
-def _equations(jaxpr: Any) -> Iterator[bytes]:
+def _add_equations(parts: list[bytes], jaxpr: Any) -> None:
     inputs = [*jaxpr.constvars, *jaxpr.invars]
     numbers = {id(variable): b"%d" % k for k, variable in enumerate(inputs)}
 
-    def named(atoms: list[Any]) -> Iterator[bytes]:
-        return (numbers.get(id(atom)) or _contents(atom.val) for atom in atoms)
+    def named(atoms: list[Any]) -> list[bytes]:
+        return [numbers.get(id(atom)) or _contents(atom.val) for atom in atoms]
 
-    yield str([variable.aval for variable in inputs]).encode()
+    parts.append(f"[{', '.join(_described(variable.aval) for variable in inputs)}]".encode())
     for equation in jaxpr.eqns:
-        yield f"{equation.primitive.name} {_settings(equation.ctx)}".encode()
-        yield from named(equation.invars)
+        parts.append(f"{equation.primitive.name} {_described(equation.ctx)}".encode())
+        parts += named(equation.invars)
         for name, value in sorted(equation.params.items()):
             if name not in _UNUSED:
-                yield from _parts(value)
+                _add(parts, value)
         for variable in equation.outvars:
             numbers[id(variable)] = b"%d" % len(numbers)
-    yield from named(jaxpr.outvars)
+    parts += named(jaxpr.outvars)
 
 
-@functools.lru_cache(maxsize=16)
-def _settings(context: Any) -> str:
-    return repr(context)
+@functools.lru_cache(maxsize=1024, typed=True)
+def _described(form: Any) -> str:
+    """Programs repeat a few types and contexts, which are slow to print."""
+    return repr(form)
 
 
 def _contents(value: Any) -> bytes:
     array = np.asarray(jax.random.key_data(value) if is_key(value) else value)
-    return f"{getattr(value, 'dtype', array.dtype)!r}{array.shape}".encode() + array.tobytes()
+    dtype = _described(getattr(value, "dtype", array.dtype))
+    return f"{dtype}{array.shape}".encode() + array.tobytes()

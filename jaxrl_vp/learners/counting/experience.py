@@ -21,7 +21,7 @@ class Sighting(NamedTuple):
 
     pair: tuple[Array, Array]
     share: Array  # its weight in the pair's means
-    surprise: Array  # its reward and duration, less the pair's means before it
+    surprise: Array  # its reward and any duration, less the pair's means before it
     slot: Array  # in the table of successors
     slot_share: Array
 
@@ -31,9 +31,9 @@ class Counts(NamedTuple):
 
     successors: Successors
     visits: Array
-    moments: (
-        Compensated  # (observation, action, 4): the means of reward and duration, and variances
-    )
+    # (observation, action, 2, feature): the value and then what it has lost, as in `Compensated`.
+    # The features are the means of the reward and of any duration, and then their variances.
+    moments: Array
     seen: Array  # (observation, 2): the first and the last step that left it, or zeros
 
     @classmethod
@@ -41,7 +41,7 @@ class Counts(NamedTuple):
         states, actions = spec.table_shape
         successors = Successors.empty(capacity, states * actions, states)
         visits, seen = tables.zeros(spec, dtype="int32"), jnp.zeros((states, 2), np.int32)
-        return cls(successors, visits, Compensated.zeros(states, actions, 4), seen)
+        return cls(successors, visits, tables.zeros(spec, 2, 4 if spec.has_durations else 2), seen)
 
     def add(self, transition: Transition) -> tuple["Counts", Sighting]:
         pair = here, action = transition.observation, transition.action
@@ -50,12 +50,14 @@ class Counts(NamedTuple):
             here * actions + action, transition.next_observation, (states * actions, states)
         )
         visits, visit = tables.count(self.visits, pair)
-        share, sample = one_over(visit), jnp.stack([transition.reward, transition.duration])
-        surprise = sample - self.moments.value[pair][:2]
+        share, old = one_over(visit), Compensated(*self.moments[pair])
+        sample = jnp.stack([transition.reward, transition.duration][: len(old.value) // 2])
+        surprise = sample - old.value[: len(sample)]
         sample = jnp.append(sample, (1 - share) * surprise * surprise)  # Welford's update
+        moments = tables.write(self.moments, pair, jnp.stack(old.toward(sample, share)))
         first = jnp.where(self.seen[here, 0] > 0, self.seen[here, 0], transition.step)
         seen = tables.write(self.seen, here, jnp.stack([first, transition.step]).astype(np.int32))
-        counts = Counts(successors, visits, self.moments.toward_at(pair, sample, share), seen)
+        counts = Counts(successors, visits, moments, seen)
         return counts, Sighting(pair, share, surprise, slot, one_over(jnp.maximum(count, 1)))
 
 
@@ -72,9 +74,10 @@ class CountedModel:
     def __init__(self, counts: Counts, is_discounted: bool) -> None:
         self.rows, self.tried = RowSet.of(counts.successors), counts.visits > 0
         self.visits = counts.visits.astype(float)
-        self.reward, self.duration, self.variance, self.time_variance = jnp.unstack(
-            counts.moments.value.astype(float), axis=-1
-        )
+        moments = jnp.unstack(counts.moments[:, :, 0].astype(float), axis=-1)
+        if len(moments) == 2:  # every step takes one unit of time
+            moments = moments[0], self.tried.astype(float), moments[1], jnp.zeros_like(self.visits)
+        self.reward, self.duration, self.variance, self.time_variance = moments
         self.count_share = 1 / jnp.maximum(self.visits, 1)
         by_state = jnp.sum(counts.visits, axis=1)
         self.home = first_of(by_state == jnp.max(by_state))

@@ -48,10 +48,10 @@ class TotalVariancePlanner(Planner):
     def record(self, record: Any, transition: Transition, sighting: Sighting) -> JointMoments:
         pair, share, surprise, slot, slot_share = sighting
         sample = jnp.stack([transition.reward, transition.duration])
-        return JointMoments(
-            record.by_slot.toward_at(slot, sample, slot_share),
-            record.by_pair.toward_at(pair, (1 - share) * surprise[1] * surprise[0], share),
-        )
+        by_slot, by_pair = record.by_slot.toward_at(slot, sample, slot_share), record.by_pair
+        if len(surprise) > 1:
+            by_pair = by_pair.toward_at(pair, (1 - share) * surprise[1] * surprise[0], share)
+        return JointMoments(by_slot, by_pair)
 
     def solve(
         self, model: CountedModel, record: Any, before: CountedSolution, left: Array

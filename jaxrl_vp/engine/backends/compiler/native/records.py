@@ -1,6 +1,7 @@
 """Where the values of a group of seeds lie in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,8 @@ from jaxrl_vp.engine.backends.compiler.native import arrays
 from jaxrl_vp.engine.backends.compiler.native.arrays import CACHE_LINE, InMemory, Workspace
 from jaxrl_vp.engine.backends.compiler.native.ir import BYTE, Index
 from jaxrl_vp.engine.backends.compiler.native.machine import aligned
+
+_PART_BYTES = 2**22
 
 
 class RecordField(NamedTuple):
@@ -55,15 +58,21 @@ class RecordLayout:
     def bytes_for(self, seeds: int) -> int:
         return -(-seeds // self._seeds) * self.length
 
-    def packed(self, leaves: Sequence[np.ndarray]) -> np.ndarray:
-        """Return records that hold an array on (seed, ...) for each field."""
-        count = len(leaves[0])
-        memory, (whole, rest) = aligned(self.bytes_for(count)), divmod(count, self._seeds)
-        for view, leaf, is_wide in zip(self._views(memory), leaves, self._is_wide, strict=True):
-            view[:whole] = leaf[: count - rest].reshape(view[:whole].shape)
-            if is_wide:  # vectors compute on every lane, so the last seed fills its group
-                view[whole:] = leaf[count - 1]
-            view[whole:, :rest] = leaf[count - rest : count]
+    def packed(self, count: int, leaves_of: Callable[[slice], Sequence[np.ndarray]]) -> np.ndarray:
+        """Return the records of so many seeds, given each field of some of them, on (seed, ...).
+
+        Large states are asked for a few at a time, since fresh memory is slow to touch.
+        """
+        memory, part = aligned(self.bytes_for(count)), _PART_BYTES * self._seeds // self.length + 1
+        views = self._views(memory)
+        for first in range(0, count, part):
+            seeds = slice(first, min(first + part, count))
+            places = np.divmod(np.r_[seeds], self._seeds)
+            for view, leaf in zip(views, leaves_of(seeds), strict=True):
+                view[places] = leaf
+        last = (count - 1) % self._seeds
+        for view in compress(views, self._is_wide):
+            view[-1, last:] = view[-1, last]  # vectors compute on every lane
         return memory
 
     def unpacked(self, memory: np.ndarray, seeds: int) -> list[np.ndarray]:
