@@ -33,7 +33,7 @@ def in_one_stage(phases: Phases, is_wide: bool) -> StepMoves:
 
 def in_stages(phases: Phases) -> StepMoves:
     """Cut the step of one seed into stages, unless they would pass on large arrays."""
-    step = _placed(staged(phases.each_step), phases)
+    step = _placed(staged(phases), phases)
     is_light = sum(arrays.byte_count(each.aval) for each in step.passed) <= _MOST_PASSED
     return step if is_light else in_one_stage(phases, is_wide=False)
 

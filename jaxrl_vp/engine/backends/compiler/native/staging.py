@@ -6,19 +6,20 @@ cache is announced in an earlier stage, by a prefetch. And a stage of arithmetic
 for the whole group in one vector.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
-from jaxrl_vp.engine.backends.compiler.native import arrays, ordering
+from jaxrl_vp.engine.backends.compiler.native import ordering
+from jaxrl_vp.engine.backends.compiler.native.prefetching import FarRead, far_reads
 from jaxrl_vp.engine.backends.compiler.native.rules.elementwise import FROM_LIBRARY
+from jaxrl_vp.engine.backends.compiler.phases import Phases
 from jaxrl_vp.engine.backends.compiler.primitives import ELEMENTWISE
 
 _INSTRUCTIONS = dict.fromkeys(["erf_inv", "exp", "expm1", "log", "log1p", "logistic", "tanh"], 30)
 _INSTRUCTIONS |= dict.fromkeys(["random_bits", "random_fold_in"], 70)
 _INSTRUCTIONS |= dict.fromkeys(["div", "rsqrt", "sqrt"], 4)
 _STAGE_INSTRUCTIONS = 8  # that another loop over the seeds costs each of them
-_FAR_BYTES = 2**14  # of a table whose entries are seldom in the nearest cache
 
 
 class Stage(NamedTuple):
@@ -26,21 +27,21 @@ class Stage(NamedTuple):
 
     is_wide: bool
     equations: list[Equation]
-    prefetched: Sequence[Equation] = ()  # reads of a later stage
+    prefetched: Sequence[FarRead] = ()  # for a later stage
 
 
-def staged(equations: list[Equation]) -> list[Stage]:
+def staged(phases: Phases) -> list[Stage]:
     """Return stages in their order. The last is not wide, and may be empty."""
-    plan = _Staging(ordering.reads_before_writes(equations))
+    plan = _Staging(phases)
     while poor := plan.not_worth_widening():
         plan.wide -= poor
-    levels, announced = plan.final_levels()
-
-    def at(level: int, placed: Iterable[tuple[int, int]]) -> list[Equation]:
-        return [plan.equations[k] for k, own in placed if own == level]
-
+    levels, prefetches = plan.final_levels()
     stages = [
-        Stage(level % 2 == 0, at(level, enumerate(levels)), at(level, announced.items()))
+        Stage(
+            level % 2 == 0,
+            [each for each, own in zip(plan.equations, levels, strict=True) if own == level],
+            [read for read, own in prefetches if own == level],
+        )
         for level in range((max(levels, default=0) | 1) + 1)
     ]
     return [each for each in stages[:-1] if each.equations or each.prefetched] + stages[-1:]
@@ -56,26 +57,31 @@ def is_scalar_arithmetic(equation: Equation) -> bool:
 class _Staging:
     """Gives each equation a level, which is even for a wide stage. Sets hold their positions."""
 
-    def __init__(self, equations: list[Equation]) -> None:
-        self.equations, precedence = equations, enumerate(ordering.precedence(equations))
+    def __init__(self, phases: Phases) -> None:
+        self.equations = equations = ordering.reads_before_writes(phases.each_step)
+        precedence = enumerate(ordering.precedence(equations))
         self._waits_for = [{each for each in awaited if each < k} for k, awaited in precedence]
         self.wide = {k for k, each in enumerate(equations) if is_scalar_arithmetic(each)}
-        self._far = {k for k, each in enumerate(equations) if _is_far_read(each)}
+        self._makers = {name: k for k, each in enumerate(equations) for name in each.outvars}
+        self._far = far_reads(equations, phases)
 
-    def final_levels(self) -> tuple[list[int], dict[int, int]]:
+    def final_levels(self) -> tuple[list[int], list[tuple[FarRead, int]]]:
         """Put off all that is not wide, so that few values must be passed on.
 
-        Also return the level of each far read's prefetch, which is as early as can be.
+        Also return the level of each prefetch, which is as early as can be.
         """
         levels = self._earliest_levels()
-        announced = {k: levels[k] - 2 for k in sorted(self._far)}
+        prefetches = [(x, self._known_at(x, levels)) for reads in self._far for x in reads]
         latest = [max(levels, default=0) | 1] * len(levels)
+        for read, level in prefetches:
+            for earlier in self._needed_for(read):
+                latest[earlier] = min(latest[earlier], level)
         for k in reversed(range(len(levels))):
             if k not in self.wide:
                 levels[k] = latest[k] - 1 | 1
             for earlier in self._waits_for[k]:
-                latest[earlier] = min(latest[earlier], announced.get(k, levels[k]))
-        return levels, announced
+                latest[earlier] = min(latest[earlier], levels[k])
+        return levels, prefetches
 
     def not_worth_widening(self) -> set[int]:
         """Find wide equations that save fewer instructions than it takes to pass values on."""
@@ -97,9 +103,16 @@ class _Staging:
     def _earliest_levels(self) -> list[int]:
         levels: list[int] = []
         for k, awaited in enumerate(self._waits_for):
-            level = max((levels[each] for each in awaited), default=0)
-            levels.append(level + level % 2 if k in self.wide else (level | 1) + 2 * (k in self._far))
+            prefetched = (self._known_at(read, levels) + 2 for read in self._far[k])
+            level = max([*(levels[each] for each in awaited), *prefetched], default=0)
+            levels.append(level + level % 2 if k in self.wide else level | 1)
         return levels
+
+    def _known_at(self, read: FarRead, levels: list[int]) -> int:
+        return max((levels[k] for k in self._needed_for(read)), default=0) | 1
+
+    def _needed_for(self, read: FarRead) -> list[int]:
+        return [self._makers[each] for each in read.variables if each in self._makers]
 
     def _clumps(self, levels: list[int]) -> list[set[int]]:
         """Return the sets of wide equations of one level that pass values to each other."""
@@ -110,10 +123,3 @@ class _Staging:
                     joined = clumps[earlier] | clumps[k]
                     clumps.update(dict.fromkeys(joined, joined))
         return list({id(each): each for each in clumps.values()}.values())
-
-
-def _is_far_read(equation: Equation) -> bool:
-    if equation.primitive.name != "dynamic_slice":
-        return False
-    table, window = equation.invars[0].aval, equation.outvars[0].aval
-    return arrays.byte_count(table) >= _FAR_BYTES and window.size <= arrays.SMALL

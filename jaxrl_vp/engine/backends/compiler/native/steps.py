@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr
 
-from jaxrl_vp.engine.backends.compiler import indexing, jaxprs
+from jaxrl_vp.engine.backends.compiler import jaxprs
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 from jaxrl_vp.engine.backends.compiler.native import arrays, calls, machine, moves, rules, staging
 from jaxrl_vp.engine.backends.compiler.native.arrays import InMemory, Shape, Value, Workspace
 from jaxrl_vp.engine.backends.compiler.native.ir import BYTE, INDEX, Index, Vector
+from jaxrl_vp.engine.backends.compiler.native.prefetching import FarRead
 from jaxrl_vp.engine.backends.compiler.native.records import RecordField, RecordLayout
 from jaxrl_vp.engine.backends.compiler.native.rules import views
 from jaxrl_vp.engine.backends.compiler.native.scope import Scope
@@ -128,7 +129,9 @@ class _LoopWriter:
         if widened:  # it touches only scalars, and the rest stay where they are
             before = {name: k for name, k in before.items() if not name.aval.shape}
             after = [(name, k) for name, k in after if not name.aval.shape]
-        used = {k: fields[k] for k in [*before.values(), *(k for _, k in after)]}
+        kept = {name: k for k, name in enumerate(self._phases.carry, 1)}
+        tables = {read.table: kept[read.table] for read in stage.prefetched if read.table in kept}
+        used = {k: fields[k] for k in [*before.values(), *(k for _, k in after), *tables.values()]}
 
         def run(places: dict[int, InMemory]) -> None:
             values = shared | {name: places[k] for name, k in before.items()}
@@ -138,8 +141,8 @@ class _LoopWriter:
                 }
             outputs, homes = [name for name, _ in after], [places[k] for _, k in after]
             self._scope(widened).run(stage.equations, values, outputs, homes)
-            for read in stage.prefetched:  # so this stage is not the last, and outputs are variables
-                self._prefetch(read, dict(zip(outputs, homes, strict=True)) | values)
+            for read in stage.prefetched:
+                self._prefetch(read, values | {x: places[k] for x, k in (*after, *tables.items())})
 
         if stage.is_wide:
             run({k: field.of_all(code, start, self._seeds) for k, (field, start) in used.items()})
@@ -149,14 +152,15 @@ class _LoopWriter:
             seed = count.hidden() if isinstance(count, Vector) else count
             run({k: field.at(code, start, seed) for k, (field, start) in used.items()})
 
-    def _prefetch(self, read: Equation, values: Values) -> None:
-        table, *starts = (
-            self.code.known(jaxprs.literal_array(x)) if isinstance(x, Literal) else values[x]
-            for x in read.invars
-        )
-        if isinstance(table, InMemory):
-            sizes = indexing.window(read)
-            table.prefetch(views.clamped_corner(starts, table.shape, sizes), sizes)
+    def _prefetch(self, read: FarRead, values: Values) -> None:
+        table, code = values[read.table], self.code
+        starts = [code.known(x) if isinstance(x, int) else values[x] for x in read.starts]
+        is_read = code.constant(True)
+        if read.branch:
+            is_read = values[read.branch[0]].whole().equals(read.branch[1])
+        for case in code.cases(is_read.converted(np.int32), 2):
+            if case and isinstance(table, InMemory):
+                table.prefetch(views.clamped_corner(starts, table.shape, read.sizes), read.sizes)
 
     def _within(self, index: Value, limit: int) -> Value:
         """Tell LLVM that an earlier stage has clamped an index."""
