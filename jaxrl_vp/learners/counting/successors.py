@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_vp import tables
+from jaxrl_vp.draws import in_range
 
 _BATCH = 64  # rows that a pass over the table takes at a time, but on a CPU
 _GOLDEN = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio, which spreads a product's high bits
@@ -62,31 +63,34 @@ class Successors(NamedTuple):
         pair, successor = pair.astype(np.uint32), successor.astype(np.uint32)
         number, (_, words, width) = pair * np.uint32(shape[1]) + successor, self.buckets.shape
         key = [number, pair][: words - 1]  # where the number wraps round, the pair tells them apart
-        bucket, place = self._found(key, pair, shape[0]) if key else (number, np.uint32(0))
-        before = self.buckets[bucket, words - 1, place]
+        if key:
+            bucket, place, before = self._found(key, pair, shape[0])
+        else:
+            bucket, place, before = number, np.uint32(0), self.buckets[number, 0, 0]
         used = jnp.minimum(self.used + (before == 0).astype(np.uint32), len(self.rows))
         new_row = jnp.where((before == 0) & (used < len(self.rows)), used, 0)
         count, slot = before + ((before | new_row) > 0).astype(np.uint32), bucket * width + place
-        buckets = self.buckets
+        buckets, new_row = self.buckets, in_range(new_row, len(self.rows))
+        bucket, place = in_range(bucket, len(buckets)), in_range(place, width)
         for word, value in enumerate([*key, count]):
             buckets = tables.write(buckets, (bucket, word, place), value)
         rows = tables.write(self.rows, new_row, jnp.stack([pair, successor]))
         return Successors(buckets, rows, tables.write(self.slots, new_row, slot), used), slot, count
 
-    def _found(self, key: list[Array], pair: Array, pairs: int) -> tuple[Array, Array]:
-        """Return the bucket and the place that hold a key, or else the first that are free."""
+    def _found(self, key: list[Array], pair: Array, pairs: int) -> tuple[Array, ...]:
+        """Return the bucket and the place that hold a key, or else are free, and the count."""
 
-        def place_in(bucket: Array) -> Array:
+        def looked_up(bucket: Array) -> tuple[Array, ...]:
             *words, counts = self.buckets[bucket]
             fits = functools.reduce(lax.bitwise_and, map(jnp.equal, words, key)) | (counts == 0)
-            return jnp.min(jnp.where(fits, np.arange(_WIDTH, dtype=np.uint32), _WIDTH))
+            place = jnp.min(jnp.where(fits, np.arange(_WIDTH, dtype=np.uint32), _WIDTH))
+            return bucket, place, counts[in_range(place, _WIDTH)]
 
-        def further(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def further(search: tuple[Array, ...]) -> tuple[Array, ...]:
             hashed = search[0] + 1
-            bucket = pairs + hashed % (len(self.buckets) - pairs)
-            return hashed, bucket, place_in(bucket)
+            return hashed, *looked_up(pairs + hashed % (len(self.buckets) - pairs))
 
-        first = key[0] * _GOLDEN >> 4, pair, place_in(pair)
+        first = key[0] * _GOLDEN >> 4, *looked_up(pair)
         return lax.while_loop(lambda search: search[2] == _WIDTH, further, first)[1:]
 
 

@@ -9,7 +9,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxrl_vp.engine.backends.compiler import jaxprs
-from jaxrl_vp.engine.backends.compiler.rewriting.bounds import joined
+from jaxrl_vp.engine.backends.compiler.rewriting.bounds import Bounds, joined
 from jaxrl_vp.engine.backends.compiler.rewriting.guards import with_guards
 from jaxrl_vp.engine.backends.compiler.rewriting.simplify import simplify
 from jaxrl_vp.engine.planning.keys import step_keys
@@ -33,12 +33,24 @@ def prepared(traced: Traced, to_native: bool) -> Stages:
     begun = jax.make_jaxpr(begin)(traced.settings, _ORIGIN)
     stepped = jax.make_jaxpr(transition)(traced.settings, _STEP, _ORIGIN, [*traced.carry.values()])
     (begun, first), (stepped, later) = simplify(begun, to_native), simplify(stepped, to_native)
-    # Bounds that hold at the start, and after a step from anywhere, hold for good.
-    stepped, _ = simplify(stepped, to_native, list(map(joined, first, later)))
+    stepped, _ = simplify(stepped, to_native, _lasting_bounds(stepped, first, later))
     optional = [path.startswith("timestep.") for path in traced.carry]
     report = simplify(traced.jaxprs.report, to_native)[0] if to_native else traced.jaxprs.report
     stepped = _skipping_unread(stepped, optional)
     return Stages(begun, with_guards(stepped) if to_native else stepped, report)
+
+
+def _lasting_bounds(
+    transition: ClosedJaxpr, first: list[Bounds | None], later: list[Bounds | None]
+) -> list[Bounds | None]:
+    """Bounds that hold at the start, and after a step from anywhere, hold for good.
+
+    They hold too for a copy that the next step keeps, such as the last observation.
+    """
+    carry = transition.jaxpr.invars[-len(first) :]
+    lasting = dict(zip(map(id, carry), map(joined, first, later), strict=True))
+    copied = map(lasting.get, map(id, transition.jaxpr.outvars), later)
+    return list(map(joined, first, copied))
 
 
 def _skipping_unread(transition: ClosedJaxpr, optional: list[bool]) -> ClosedJaxpr:
