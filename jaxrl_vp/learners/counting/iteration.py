@@ -14,6 +14,7 @@ TOLERANCE = 1e-5  # of a gain, as a share of the typical reward
 _LEAST_SHARE = 1e-7  # of the time that a state takes: less is an error of the iteration
 _ROUNDING = 1e-13
 _FIRST_WINDOW = 8.0
+_QUICK = 8.0  # the factor by which a window must shrink the residual to need no help
 
 
 class Residual(NamedTuple):
@@ -59,7 +60,8 @@ def settle(
 
     Plain iteration circles for ever on a periodic chain, and creeps where transitions are rare. So
     each window of sweeps ends by trying its average, which cancels a cycle, and then ever longer
-    steps along the residual. A window that gains little is followed by one twice as long.
+    steps along the residual. A window that gains much skips those, and one that gains little is
+    followed by one twice as long.
     """
 
     def attempt(window: SweepWindow) -> SweepWindow:
@@ -68,14 +70,16 @@ def settle(
         # Until a value has fallen enough to change an action, the size stays as it is.
         is_kept = (remaining > 0) | (trial.residual.size <= 1.001 * now.residual.size)
         now = choose(is_kept, trial, now._replace(left=trial.left))
-        is_over, size = (remaining < 0) & ~is_kept, now.residual.size
+        size = now.residual.size
+        is_quick = (remaining == 1) & (_QUICK * size < opening_size)
+        is_over = (remaining < 0) & ~is_kept | is_quick
         length = jnp.where(is_over & (4 * size > opening_size), 2 * length, length)
         total = jnp.where(is_over, 0, total + vector)
         remaining = jnp.where(is_over, length, remaining - 1)
         leap = length * 2 ** (-1 - jnp.minimum(remaining, 0)) * now.residual.direction
         vector = now.vector + jnp.where(remaining > 0, now.residual.step, leap)
         vector = jnp.where(remaining == 0, total / length, vector)
-        opening_size = jnp.where(is_over, size, opening_size)
+        opening_size = jnp.where(is_over | jnp.isinf(opening_size), size, opening_size)
         return SweepWindow(now, vector, total, length, remaining, opening_size)
 
     def goes_on(window: SweepWindow) -> Array:
