@@ -93,7 +93,12 @@ def draw(rng, x, t, key):
 
 
 def number(rng, x, t, key):
-    return rng.choice([read, read, draw, lambda *_: t.reward])(rng, x, t, key)
+    return rng.choice([read, read, draw, by_the_clock, lambda *_: t.reward])(rng, x, t, key)
+
+
+def by_the_clock(rng, x, t, key):
+    either = read(rng, x, t, key), number(rng, x, t, key)
+    return jnp.where(t.step % rng.choice([2, 3]) == 0, *either[:: rng.choice([1, -1])])
 
 
 def write(rng, x, t, key):

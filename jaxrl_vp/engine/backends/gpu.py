@@ -37,7 +37,7 @@ class Gpu(Tuned):
 
         def advance(settings: Arrays, origins: Any, carry: Arrays, span: np.ndarray) -> Any:
             steps(settings, origins, carry, *span[:2])
-            # This copies the carry too, which matters: JAX keeps what the host has read of an array.
+            # This also copies the carry, as it must: JAX keeps what the host has read of an array.
             return rest.advance(settings, origins, carry, span)
 
         needed = rest.needed_bytes + shape.runs * steps.scratch_bytes

@@ -14,6 +14,8 @@ from toys import PlainQ, random_model
 import jaxrl_vp as vp
 from jaxrl_vp.engine.backends import cpu, kernels
 from jaxrl_vp.engine.backends.compiler import native
+from jaxrl_vp.engine.backends.compiler.native import prefetching
+from jaxrl_vp.engine.backends.compiler.rewriting.guards import with_guards
 from jaxrl_vp.engine.backends.compiler.rewriting.preparing import prepared
 from jaxrl_vp.engine.backends.cpu import Cpu
 from jaxrl_vp.engine.backends.gpu import Gpu
@@ -66,6 +68,18 @@ def branches(x, i, a, r, k):
         lax.switch(i, [lambda: x + 1, lambda: -x, lambda: jnp.ones_like(x)]),
         lax.cond(r > 7, lambda: jnp.sin(x) * jnp.cos(x + r) + jnp.tanh(x), lambda: x),  # skipped
         lax.switch(i, [lambda: jnp.sin(x + r) * 2 - 1, lambda: x, lambda: jnp.cos(x - r) / 2 + a]),
+    ]
+
+
+def selections(x, i, a, r, k):
+    """Those that the clock decides become branches."""
+    written, is_due = x.at[i, a].add(r), k % 3 == 0
+    return [
+        x / 2 + jnp.where(is_due, x[i] + r, x[2 - i]),
+        x / 2 + jnp.where(is_due, jnp.where(k % 2 == 0, x[i], 1.0) * x[a], 0.5) / 9,
+        written / 2 + jnp.where(is_due, x[i], written[a]) / 4,  # reads what is written over
+        jnp.where(is_due, written - x[i], x) / 2,
+        x / 2 + lax.select_n(k % 3, x[i], x[i] + x[a], x[0]) / 4,
     ]
 
 
@@ -150,20 +164,23 @@ def traced_on(model, learner):
 
 
 @pytest.mark.parametrize(
-    "rules", [indexing, reductions, branches, loops, scatters, products, bits, not_native]
+    "rules",
+    [indexing, reductions, branches, selections, loops, scatters, products, bits, not_native],
 )
 def test_every_layout_computes_what_plain_jax_does(rules):
     layouts = random_learners.check_every_layout(random_model(3, 2), Probe(rules))
     assert any(each.is_native for each in layouts) == (rules is not not_native)
 
 
-@pytest.mark.parametrize("rows", [14, 3000])  # reads of the larger one end a stage
+@pytest.mark.parametrize("rows", [14, 3000])  # reads of the larger one are prefetched
 def test_long_tables_compute_what_plain_jax_does(rows):
     random_learners.check_every_layout(random_model(6, 2), Probe(indexing_alone, rows))
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_random_learner_computes_what_plain_jax_does(seed):
+def test_a_random_learner_computes_what_plain_jax_does(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(prefetching, "_FAR_BYTES", 1)
     random_learners.check(seed)
 
 
@@ -196,6 +213,19 @@ def test_a_target_table_is_copied_only_in_the_branch_that_renews_it(order):
     with jax.enable_x64():
         program = program_of(transition, np.int32(1), np.uint64(0), *np.ones((2, 3000)))
         assert native.Steps(program, False, 1, 1).working_bytes < 3000
+
+
+@pytest.mark.parametrize("is_written_first", [False, True])
+def test_a_read_that_the_clock_discards_is_skipped_unless_that_takes_a_copy(is_written_first):
+    def transition(step, origin, table, seen):
+        place = (origin % 3000).astype(np.uint32)
+        before, table = table[place], table.at[step].add(seen) if is_written_first else table
+        return table, jnp.where(step % 2 == 0, before, table.sum())
+
+    with jax.enable_x64():
+        program = with_guards(program_of(transition, np.int32(1), np.uint64(0), np.ones(3000), 1.0))
+        assert native.Steps(program, False, 1, 1).working_bytes < 3000
+    assert any(each.primitive.name == "cond" for each in program.eqns) != is_written_first
 
 
 @pytest.mark.parametrize("name", registry.names())

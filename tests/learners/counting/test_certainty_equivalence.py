@@ -112,30 +112,44 @@ def test_an_objective_with_a_level_of_its_own_is_refused():
         final(vp.problems.load("gosavi-1"), CertaintyEquivalence(risk=Levelled()), 1, 1)
 
 
-@pytest.mark.parametrize("states", [12, 10_000], ids=["indexed", "hashed"])
+def counted(pairs, successors, capacity, shape):
+    def add(table, seen):
+        table, slot, count = table.add(*seen, shape)
+        return table, (slot, count)
+
+    return jax.lax.scan(add, Successors.empty(capacity, *shape), (pairs, successors))
+
+
+@pytest.mark.parametrize("states", [12, 10_000, 2**30], ids=["indexed", "hashed", "long keys"])
 @pytest.mark.parametrize("capacity", [127, 200])
-def test_the_table_of_successors_counts_exactly_until_it_is_full(capacity, states):
+@pytest.mark.parametrize("platform", ["cpu", "default"])
+def test_the_table_of_successors_counts_exactly_until_it_is_full(
+    monkeypatch, platform, capacity, states
+):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda **branches: branches[platform]())
     pairs, successors = np.random.default_rng(0).integers(12, size=(2, 2000), dtype=np.int32)
-    table, _ = jax.lax.scan(
-        lambda table, seen: (table.add(*seen, (12, states))[0], None),
-        Successors.empty(capacity, 12 * states),
-        (pairs, successors),
-    )
+    table, _ = counted(pairs, successors, capacity, (12, states))
     found = RowSet.of(table).summed(144, lambda rows: (12 * rows.pair + rows.successor, 1))
     expected = np.bincount(12 * pairs + successors)
     assert table.has_overflowed == (capacity < 144)
     assert np.sum(found == expected) == np.count_nonzero(found) == min(capacity, 144)
 
 
+def test_one_pair_can_take_all_the_room_and_each_successor_keeps_its_slot():
+    successors = np.tile(np.random.default_rng(0).permutation(5000)[:1023].astype(np.int32), 3)
+    table, (slots, counts) = counted(0 * successors + 3, successors, 1023, (10, 5000))
+    assert not table.has_overflowed
+    np.testing.assert_array_equal(counts, np.repeat([1, 2, 3], 1023))
+    np.testing.assert_array_equal(slots, np.tile(slots[:1023], 3))
+    assert len(np.unique(slots)) == 1023
+    assert slots.max() < table.slot_count
+
+
 @pytest.mark.parametrize("platform", ["cpu", "default"])
 def test_a_pass_over_some_pairs_reads_only_their_rows(monkeypatch, platform):
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda **branches: branches[platform]())
     pairs, successors = np.random.default_rng(0).integers(20, size=(2, 500), dtype=np.int32)
-    table, _ = jax.lax.scan(
-        lambda table, seen: (table.add(*seen, (20, 20))[0], None),
-        Successors.empty(400, 400),
-        (pairs, successors),
-    )
+    table, _ = counted(pairs, successors, 400, (20, 20))
     marked = np.arange(20) % 3 == 0
     found = RowSet.of(table).only(jnp.asarray(marked)).summed(20, lambda rows: (rows.pair, 1))
     np.testing.assert_array_equal(found, marked * np.bincount(pairs))

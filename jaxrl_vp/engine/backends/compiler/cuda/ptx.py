@@ -57,7 +57,9 @@ class ThreadCode(Workspace):
         return f"%p{position}" if position else "%scratch"
 
     def call(self, name: str, result: tuple[np.dtype, int] | None, *arguments: Any) -> Any:
-        return super().call(name if name.startswith("llvm.") else f"__nv_{name}", result, *arguments)
+        return super().call(
+            name if name.startswith("llvm.") else f"__nv_{name}", result, *arguments
+        )
 
     def header(self, name: str) -> list[str]:
         # With an odd number of words for each, the same entry of all threads is in distinct banks.

@@ -52,7 +52,12 @@ class ThreadedSteps:
         self._arrays = jax.device_put(code.arrays, device)
 
     def __call__(
-        self, settings: Sequence[Array], origins: Array, carry: Sequence[Array], done: int, stop: int
+        self,
+        settings: Sequence[Array],
+        origins: Array,
+        carry: Sequence[Array],
+        done: int,
+        stop: int,
     ) -> None:
         """Make steps `done` + 1 to `stop`. The carry has the axes (case, seed, ...)."""
         cases, width = carry[0].shape[:2]

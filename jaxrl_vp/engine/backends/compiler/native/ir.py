@@ -129,7 +129,9 @@ class Vector:
 
     def hidden(self) -> "Vector":
         """Return the same whole number, of which LLVM then knows nothing."""
-        text = f'call {type_name(self.dtype)} asm "", "=r,0"({self}) nounwind willreturn memory(none)'
+        text = (
+            f'call {type_name(self.dtype)} asm "", "=r,0"({self}) nounwind willreturn memory(none)'
+        )
         return self.code.vector(text, self.dtype, 1)
 
     def entry(self, place: "Index") -> "Vector":

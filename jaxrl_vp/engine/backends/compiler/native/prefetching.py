@@ -11,6 +11,7 @@ from jaxrl_vp.engine.backends.compiler.native import arrays, ordering
 from jaxrl_vp.engine.backends.compiler.phases import Phases
 
 _FAR_BYTES = 2**14  # of a table whose entries are seldom in the nearest cache
+_CLAMPING = "convert_element_type", "max", "min"
 
 Branch = tuple[Any, int] | None  # an index that all seeds share, and the value that it must have
 
@@ -23,12 +24,14 @@ class FarRead(NamedTuple):
         starts: Variables, and whole numbers.
         sizes: The window's shape.
         branch: When it is read, if not always.
+        is_next: Whether it is the next step's read, at a place that this step carries on.
     """
 
     table: Any
     starts: tuple[Any, ...]
     sizes: tuple[int, ...]
     branch: Branch
+    is_next: bool
 
     @property
     def variables(self) -> list[Any]:
@@ -38,7 +41,7 @@ class FarRead(NamedTuple):
 def far_reads(equations: Sequence[Equation], phases: Phases) -> list[list[FarRead]]:
     """Return, for each equation of a step, the far reads that no earlier one has made."""
     makers = {name: each for each in equations for name in each.outvars}
-    of_one_seed = {*makers, *phases.carry}
+    following = dict(zip(phases.carry, phases.outputs, strict=True))
 
     def as_it_began(table: Any) -> Any:
         while maker := makers.get(table):
@@ -48,16 +51,29 @@ def far_reads(equations: Sequence[Equation], phases: Phases) -> list[list[FarRea
             table = maker.invars[operand]
         return table
 
+    def at_next_step(index: Any) -> Any:
+        """Return what an index will be, if it is only carried and clamped. Else return None."""
+        if isinstance(index, Literal):
+            return index
+        if maker := makers.get(index):
+            names = jaxprs.variables(maker.invars)
+            is_clamp = maker.primitive.name in _CLAMPING and len(names) == 1
+            return at_next_step(names[0]) if is_clamp else None
+        return following.get(index) if index.aval.dtype.kind in "iu" else None
+
     seen: set[FarRead] = set()
     found: list[list[FarRead]] = []
     for equation in equations:
         found.append([])
         for (table, *starts), sizes, branch in _reads(equation):
-            is_own_branch = branch and branch[0] in of_one_seed
+            is_own_branch = branch and (branch[0] in makers or branch[0] in following)
             if is_own_branch or (table := as_it_began(table)) is None:
                 continue
+            later = list(map(at_next_step, starts))
+            is_next = all(each is not None for each in later)
+            starts = later if is_next else starts
             places = tuple(int(x.val) if isinstance(x, Literal) else x for x in starts)
-            read = FarRead(table, places, sizes, branch)
+            read = FarRead(table, places, sizes, branch, is_next)
             if seen.isdisjoint([read, read._replace(branch=None)]):
                 seen.add(read)
                 found[-1].append(read)

@@ -1,9 +1,9 @@
 """Cut a step into stages, each of which a group of seeds finishes before the next begins.
 
 A step is one long chain of results that wait for each other, and a processor sees too little of it
-at once to start on the next seed. In a short stage it overlaps many. A read that is likely to miss the
-cache is announced in an earlier stage, by a prefetch. And a stage of arithmetic on scalars is done
-for the whole group in one vector.
+at once to start on the next seed. In a short stage it overlaps many. A read that is likely to miss
+the cache is prefetched in an earlier stage. And a stage of arithmetic on scalars is done for the
+whole group in one vector.
 """
 
 from collections.abc import Sequence
@@ -103,7 +103,7 @@ class _Staging:
     def _earliest_levels(self) -> list[int]:
         levels: list[int] = []
         for k, awaited in enumerate(self._waits_for):
-            prefetched = (self._known_at(read, levels) + 2 for read in self._far[k])
+            prefetched = (self._known_at(x, levels) + 2 for x in self._far[k] if not x.is_next)
             level = max([*(levels[each] for each in awaited), *prefetched], default=0)
             levels.append(level + level % 2 if k in self.wide else level | 1)
         return levels

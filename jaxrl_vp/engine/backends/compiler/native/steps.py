@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import ClosedJaxpr, Literal
 
 from jaxrl_vp.engine.backends.compiler import jaxprs
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
@@ -141,8 +141,10 @@ class _LoopWriter:
                 }
             outputs, homes = [name for name, _ in after], [places[k] for _, k in after]
             self._scope(widened).run(stage.equations, values, outputs, homes)
+            values |= {x: places[k] for x, k in after if not isinstance(x, Literal)}
+            values |= {x: places[k] for x, k in tables.items()}
             for read in stage.prefetched:
-                self._prefetch(read, values | {x: places[k] for x, k in (*after, *tables.items())})
+                self._prefetch(read, values)
 
         if stage.is_wide:
             run({k: field.of_all(code, start, self._seeds) for k, (field, start) in used.items()})
