@@ -96,6 +96,11 @@ def drawn_in_every_way(key, state):
     return key, jnp.array([uses(jax.random.uniform), uses(draws.uniform)])
 
 
+def on_one_shard(function):
+    mesh, whole = jax.make_mesh((1,), ["i"], (jax.sharding.AxisType.Auto,)), jax.P()
+    return jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole)
+
+
 LEARNERS = {
     "a gradient under checkpoint": lambda: Applying(noisy_square),
     "one key everywhere": lambda: Applying(
@@ -114,6 +119,12 @@ LEARNERS = {
         (7, jnp.zeros(5)),
         lambda state: state[1],
     ),
+    "a copy of an index that began out of range": lambda: Applying(
+        lambda key, s: (jnp.clip(s[0], 0, 4), s[0], s[2].at[s[1]].add(1.0)),
+        (7, 0, jnp.zeros(5)),
+        lambda state: state[2],
+    ),
+    "shard_map": lambda: Applying(lambda key, x: on_one_shard(jnp.cos)(x)),
     "complex numbers": lambda: Applying(lambda key, z: z * 1j + 1, np.ones(2, "c8"), jnp.real),
 }
 

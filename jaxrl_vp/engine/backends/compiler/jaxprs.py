@@ -14,9 +14,10 @@ Apply = Callable[[Equation, list[Any]], Sequence[Any]]
 
 def bind(equation: Equation, operands: Sequence[Any]) -> Sequence[Any]:
     """Apply the equation's primitive to new operands."""
+    params = equation.primitive.get_bind_params(equation.params)
     with equation.ctx.manager:  # settings that the user's code had in force
-        results = equation.primitive.bind(*operands, **equation.params)
-    return results if equation.primitive.multiple_results else [results]
+        results = equation.primitive.bind(*operands, **params)
+    return list(results) if equation.primitive.multiple_results else [results]
 
 
 def read(values: Values, atoms: Iterable[Any]) -> list[Any]:

@@ -25,11 +25,10 @@ COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 ELEMENTWISE = COMPARISONS | frozenset(
     """
     abs acos acosh add add_any and asin asinh atan atan2 atanh cbrt ceil clamp clz
-    convert_element_type copy cos cosh div erf erf_inv erfc exp exp2 expm1 floor fma
+    convert_element_type cos cosh div erf erf_inv erfc exp exp2 expm1 floor fma
     integer_pow is_finite lgamma log log1p log2 logistic max min mul mulhi neg nextafter not
     one_minus_square or population_count pow rem round rsqrt select_n shift_left
-    shift_right_arithmetic shift_right_logical sign sin sinh sqrt square stop_gradient sub tan tanh
-    xor
+    shift_right_arithmetic shift_right_logical sign sin sinh sqrt square sub tan tanh xor
     """.split()  # noqa: SIM905
 )
 # These move no data once fused: they only change how an index is computed.
