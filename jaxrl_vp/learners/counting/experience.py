@@ -22,7 +22,7 @@ class Sighting(NamedTuple):
     pair: tuple[Array, Array]
     share: Array  # its weight in the pair's means
     surprise: Array  # its reward and any duration, less the pair's means before it
-    slot: Array  # in the table of successors
+    slot: Array  # of the transition before it, in the table of successors
     slot_share: Array
 
 

@@ -22,60 +22,72 @@ class Successors(NamedTuple):
     A pair has a bucket of slots to itself, and any more successors are hashed into shared buckets.
     If there is room for every possible count, each has its own place and needs no key.
 
+    The latest transition has a row of its own, and joins its slot a step later. By then that slot
+    has been fetched from memory.
+
     Attributes:
         buckets: (bucket, word, slot): the words of each key, and then the count, or 0 if unused.
-        rows: (row, 2): each pair and next state, in the order of first sight. Row 0 is a spare.
-        slots: Where each row is counted.
-        used: The last row, or one past it if more were seen than fit.
+        rows: (row, 2): each pair and next state, in the order of first sight. Row 0 is empty.
+        slots: Where each row is counted. The latest row has a spare slot, after all the others.
+        last: The row of the latest transition: 0 if none, and past the end if the table is full.
+        latest: That transition's pair, and its number among all pairs and next states.
     """
 
     buckets: Array
     rows: Array
     slots: Array
-    used: Array
+    last: Array
+    latest: tuple[Array, Array]
 
     @classmethod
     def empty(cls, capacity: int, pairs: int, states: int) -> "Successors":
-        """Make room for `capacity` rows."""
-        slots = jnp.zeros(capacity + 1 + -(capacity + 1) % _BATCH, np.uint32)
+        """Make room for `capacity` counts."""
+        slots, zero = jnp.zeros(capacity + 2 + -(capacity + 2) % _BATCH, np.uint32), jnp.uint32(0)
         shape = pairs * states, 1, 1
         if pairs * states > 2 * capacity:
             shared = len(slots) // (_WIDTH - 1) + 1  # so that a search soon finds a free slot
             shape = pairs + shared, 2 if pairs * states <= 2**32 else 3, _WIDTH
         rows = jnp.zeros((len(slots), 2), np.uint32)
-        return cls(jnp.zeros(shape, np.uint32), rows, slots, jnp.uint32(0))
+        return cls(jnp.zeros(shape, np.uint32), rows, slots, zero, (zero, zero))
 
     @property
     def has_overflowed(self) -> Array:
-        return self.used == len(self.rows)
+        return self.last == len(self.rows)
 
     @property
-    def slot_count(self) -> int:
-        return self.buckets[:, -1].size
+    def spare_slot(self) -> int:
+        return len(self.buckets) * self.buckets.shape[-1]
 
     def add(
         self, pair: Array, successor: Array, shape: tuple[int, int]
     ) -> tuple["Successors", Array, Array]:
-        """Count one transition. Return the new table, the transition's slot and its count.
+        """Enter a transition. Return the new table, and the slot and count of the one before it.
 
         `shape` holds the numbers of pairs and of states.
         """
+        buckets, slot, count = self._with_latest(shape[0])
+        last = jnp.minimum(self.last + (count <= 1).astype(np.uint32), len(self.rows))
         pair, successor = pair.astype(np.uint32), successor.astype(np.uint32)
-        number, (_, words, width) = pair * np.uint32(shape[1]) + successor, self.buckets.shape
+        before, row = (in_range(each, len(self.rows)) for each in (self.last, last))
+        rows = tables.write(self.rows, row, jnp.stack([pair, successor]))
+        slots = tables.write(self.slots, before, slot).at[row].set(self.spare_slot)
+        latest = pair, pair * np.uint32(shape[1]) + successor
+        return Successors(buckets, rows, slots, last, latest), slot, count
+
+    def _with_latest(self, pairs: int) -> tuple[Array, Array, Array]:
+        """Return buckets in which the latest transition is counted, with its slot and its count."""
+        (pair, number), buckets = self.latest, self.buckets
+        length, words, width = buckets.shape
         key = [number, pair][: words - 1]  # where the number wraps round, the pair tells them apart
         if key:
-            bucket, place, before = self._found(key, pair, shape[0])
+            bucket, place, count = self._found(key, pair, pairs)
         else:
-            bucket, place, before = number, np.uint32(0), self.buckets[number, 0, 0]
-        used = jnp.minimum(self.used + (before == 0).astype(np.uint32), len(self.rows))
-        new_row = jnp.where((before == 0) & (used < len(self.rows)), used, 0)
-        count, slot = before + ((before | new_row) > 0).astype(np.uint32), bucket * width + place
-        buckets, new_row = self.buckets, in_range(new_row, len(self.rows))
-        bucket, place = in_range(bucket, len(buckets)), in_range(place, width)
+            bucket, place, count = number, np.uint32(0), buckets[number, 0, 0]
+        count += ((self.last > 0) & ~self.has_overflowed).astype(np.uint32)
         for word, value in enumerate([*key, count]):
-            buckets = tables.write(buckets, (bucket, word, place), value)
-        rows = tables.write(self.rows, new_row, jnp.stack([pair, successor]))
-        return Successors(buckets, rows, tables.write(self.slots, new_row, slot), used), slot, count
+            where = in_range(bucket, length), word, in_range(place, width)
+            buckets = tables.write(buckets, where, value)
+        return buckets, bucket * width + place, count
 
     def _found(self, key: list[Array], pair: Array, pairs: int) -> tuple[Array, ...]:
         """Return the bucket and the place that hold a key, or else are free, and the count."""
@@ -105,7 +117,7 @@ class RowSet(NamedTuple):
 
     @classmethod
     def of(cls, table: Successors) -> "RowSet":
-        last, (_, words, width) = jnp.minimum(table.used, len(table.rows) - 1), table.buckets.shape
+        last, (_, words, width) = jnp.minimum(table.last, len(table.rows) - 1), table.buckets.shape
 
         def count_of(row: Array) -> Array:
             slot = table.slots[row]
@@ -115,14 +127,14 @@ class RowSet(NamedTuple):
             def enter(row: Array, counts: Array) -> Array:
                 return tables.write(counts, row, count_of(row))
 
-            return lax.fori_loop(np.uint32(1), last + 1, enter, jnp.zeros_like(table.slots))
+            return lax.fori_loop(np.uint32(1), last, enter, jnp.zeros_like(table.slots))
 
         def at_once() -> Array:
             rows = jnp.arange(len(table.rows), dtype=np.uint32)
-            return jnp.where((rows > 0) & (rows <= last), count_of(rows), 0)
+            return jnp.where((rows > 0) & (rows < last), count_of(rows), 0)
 
         counts = lax.platform_dependent(cpu=in_turn, default=at_once)
-        return cls(table.rows, table.slots, counts, last)
+        return cls(table.rows, table.slots, counts.at[last].set(jnp.minimum(last, 1)), last)
 
     def summed(self, size: int, terms: Callable[["RowBatch"], tuple[Array, Any]]) -> Array:
         """Add each row's count times an amount to one of `size` totals, as `terms` names them."""

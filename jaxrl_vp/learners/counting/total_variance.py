@@ -42,13 +42,15 @@ class TotalVariancePlanner(Planner):
     """For `TotalVariance`."""
 
     def first_record(self, counts: Counts) -> JointMoments:
-        by_slot = Compensated.zeros(counts.successors.slot_count, 2)
+        by_slot = Compensated.zeros(counts.successors.spare_slot + 1, 2)
         return JointMoments(by_slot, Compensated.zeros(*counts.visits.shape))
 
     def record(self, record: Any, transition: Transition, sighting: Sighting) -> JointMoments:
         pair, share, surprise, slot, slot_share = sighting
         sample = jnp.stack([transition.reward, transition.duration])
-        by_slot, by_pair = record.by_slot.toward_at(slot, sample, slot_share), record.by_pair
+        by_slot, by_pair = record
+        by_slot = by_slot.toward_at(slot, by_slot.value[-1], slot_share)  # from the spare slot
+        by_slot = by_slot._replace(value=by_slot.value.at[-1].set(sample))
         if len(surprise) > 1:
             by_pair = by_pair.toward_at(pair, (1 - share) * surprise[1] * surprise[0], share)
         return JointMoments(by_slot, by_pair)

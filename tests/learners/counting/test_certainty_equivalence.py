@@ -121,7 +121,7 @@ def counted(pairs, successors, capacity, shape):
 
 
 @pytest.mark.parametrize("states", [12, 10_000, 2**30], ids=["indexed", "hashed", "long keys"])
-@pytest.mark.parametrize("capacity", [127, 200])
+@pytest.mark.parametrize("capacity", [126, 200])
 @pytest.mark.parametrize("platform", ["cpu", "default"])
 def test_the_table_of_successors_counts_exactly_until_it_is_full(
     monkeypatch, platform, capacity, states
@@ -132,17 +132,18 @@ def test_the_table_of_successors_counts_exactly_until_it_is_full(
     found = RowSet.of(table).summed(144, lambda rows: (12 * rows.pair + rows.successor, 1))
     expected = np.bincount(12 * pairs + successors)
     assert table.has_overflowed == (capacity < 144)
-    assert np.sum(found == expected) == np.count_nonzero(found) == min(capacity, 144)
+    assert np.array_equal(found, expected) != table.has_overflowed
 
 
 def test_one_pair_can_take_all_the_room_and_each_successor_keeps_its_slot():
-    successors = np.tile(np.random.default_rng(0).permutation(5000)[:1023].astype(np.int32), 3)
-    table, (slots, counts) = counted(0 * successors + 3, successors, 1023, (10, 5000))
+    successors = np.resize(np.random.default_rng(0).permutation(5000)[:1022], 3067).astype("i4")
+    table, (slots, counts) = counted(0 * successors + 3, successors, 1022, (10, 5000))
     assert not table.has_overflowed
-    np.testing.assert_array_equal(counts, np.repeat([1, 2, 3], 1023))
-    np.testing.assert_array_equal(slots, np.tile(slots[:1023], 3))
-    assert len(np.unique(slots)) == 1023
-    assert slots.max() < table.slot_count
+    np.testing.assert_array_equal(counts, [0, *np.repeat([1, 2, 3], 1022)])
+    np.testing.assert_array_equal(slots[1:], np.tile(slots[1:1023], 3))
+    assert len(np.unique(slots[1:])) == 1022
+    assert slots.max() < table.spare_slot
+    assert counted(0 * successors + 3, np.arange(3067), 1022, (10, 5000))[0].has_overflowed
 
 
 @pytest.mark.parametrize("platform", ["cpu", "default"])
