@@ -21,5 +21,5 @@ def choose(backend: str | Backend, layout: str | None, platform: str) -> Backend
         return Plain()
     with pointing_to_plain():  # a new JAX can break even the import
         from jaxrl_vp.engine.backends.cpu import Cpu
-        from jaxrl_vp.engine.backends.gpu import Gpu
+        from jaxrl_vp.engine.backends.tuned import Gpu
     return Cpu() if (layout or platform) == "cpu" else Gpu()

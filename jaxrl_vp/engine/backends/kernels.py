@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxrl_vp.engine.backends import lapack
 from jaxrl_vp.engine.backends.backend import Backend, BlockShape, Kernel, iterates, mapped
-from jaxrl_vp.engine.planning.tracing import Arrays, Stages, Traced
+from jaxrl_vp.engine.planning.tracing import Arrays, Traced
 from jaxrl_vp.errors import InputError
 
 _TRIAL_RUNS = 4096  # no larger block is compiled until one this large has shown that it would fit
@@ -64,26 +64,19 @@ def _fitted(backend: Backend, traced: Traced, wanted: BlockShape, device: Any) -
 def _compiled(backend: Backend, traced: Traced, shape: BlockShape, device: Any) -> Kernel:
     if kernel := backend.own_kernel(traced, shape, device):
         return kernel
-    stages = backend.stages(traced, shape.width)
-    return by_xla(stages, traced, shape, device, backend.compiler_options(traced))
-
-
-def by_xla(
-    stages: Stages, traced: Traced, shape: BlockShape, device: Any, options: Any = None
-) -> Kernel:
-    """Compile the functions of `Backend.stages` for a block."""
-    begin, advance = functions(stages, traced, shape, device.platform)
+    begin, advance = functions(backend, traced, shape, device.platform)
     inputs = arguments(traced, shape, jax.device_put(0, device).sharding)
     begin = jax.jit(begin).lower(*inputs[:2]).compile()
-    advance = jax.jit(advance).lower(*inputs).compile(options)
+    advance = jax.jit(advance).lower(*inputs).compile(backend.compiler_options(traced))
     uses = [use for each in (begin, advance) if (use := each.memory_analysis())]
     working = max((use.temp_size_in_bytes + use.output_size_in_bytes for use in uses), default=0)
     place = functools.partial(jax.device_put, device=device)
     return Kernel(begin, advance, working + shape.runs * traced.state_bytes, place)
 
 
-def functions(stages: Stages, traced: Traced, shape: BlockShape, platform: str) -> Any:
+def functions(backend: Backend, traced: Traced, shape: BlockShape, platform: str) -> Any:
     """Return a kernel's `begin` and `advance`, before they are compiled."""
+    stages = backend.stages(traced, shape.width)
 
     def report(settings: Arrays, carry: Arrays, read: Array) -> Arrays:
         """If estimates take iterating to find, find only those of the first `read` seeds."""

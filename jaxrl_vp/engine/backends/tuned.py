@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from jaxrl_vp.engine.backends import lapack
-from jaxrl_vp.engine.backends.backend import Backend, pointing_to_plain
+from jaxrl_vp.engine.backends.backend import Backend, BlockShape, pointing_to_plain
+from jaxrl_vp.engine.backends.compiler import layouts
 from jaxrl_vp.engine.backends.compiler.layouts import Layout
 from jaxrl_vp.engine.backends.compiler.loop import ONE_AT_A_TIME, blockwise
 from jaxrl_vp.engine.backends.compiler.rewriting.preparing import prepared
@@ -27,3 +28,13 @@ class Tuned(Backend):
 
     def compiling(self) -> AbstractContextManager[None]:
         return pointing_to_plain()
+
+
+class Gpu(Tuned):
+    """As many seeds and grid points in a block as fit, so that each launch does the most."""
+
+    def layout(self, traced: Traced) -> Layout:
+        return layouts.for_gpu(prepared(traced, False).transition)
+
+    def block_shape(self, traced: Traced, seeds: int, cases: int) -> BlockShape:
+        return BlockShape(seeds, cases)

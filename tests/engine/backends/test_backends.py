@@ -19,7 +19,7 @@ import jaxrl_vp as vp
 from jaxrl_vp import draws
 from jaxrl_vp.engine.backends import BlockShape, Plain, compile_kernels
 from jaxrl_vp.engine.backends.compiler.native import rules
-from jaxrl_vp.engine.backends.gpu import Gpu
+from jaxrl_vp.engine.backends.tuned import Gpu
 from jaxrl_vp.engine.planning import keys, tracing
 from jaxrl_vp.engine.planning.structure import separate
 

@@ -18,7 +18,7 @@ from jaxrl_vp.engine.backends.compiler.native import prefetching
 from jaxrl_vp.engine.backends.compiler.rewriting.guards import with_guards
 from jaxrl_vp.engine.backends.compiler.rewriting.preparing import prepared
 from jaxrl_vp.engine.backends.cpu import Cpu
-from jaxrl_vp.engine.backends.gpu import Gpu
+from jaxrl_vp.engine.backends.tuned import Gpu
 from jaxrl_vp.engine.planning import tracing
 from jaxrl_vp.engine.planning.structure import separate
 from jaxrl_vp.learners import registry
@@ -283,7 +283,7 @@ def test_the_gpu_path_lowers_for_cuda(learner, states):
     traced = traced_on(random_model(states, 2), learner)
     shape = Gpu().block_shape(traced, seeds=4096, cases=3)
     with jax.enable_x64():
-        _, advance = kernels.functions(Gpu().stages(traced, shape.width), traced, shape, "gpu")
+        _, advance = kernels.functions(Gpu(), traced, shape, "gpu")
         inputs = kernels.arguments(traced, shape)
         lowered = jax.jit(advance).trace(*inputs).lower(lowering_platforms=("cuda",))
     assert Gpu().layout(traced).unroll > 1

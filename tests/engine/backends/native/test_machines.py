@@ -51,6 +51,6 @@ def test_a_routine_compiles_for_arm(triple):
     with machine.flushing_subnormals(code, "arm64"):
         code.store(pointer, elementary.exp(code.load(pointer, np.dtype(jnp.float32), 16)))
     arm = llvm.Target.from_triple(triple).create_target_machine()
-    text = arm.emit_assembly(machine.optimised(machine.parsed(code, "routine", arm), arm))
+    text = arm.emit_assembly(machine.optimised(code, arm))
     assert text.lower().count("msr\tfpcr") == 2
     assert "fmla" in text

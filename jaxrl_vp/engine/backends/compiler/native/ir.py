@@ -56,7 +56,7 @@ class Vector:
     __rsub__ = _operator("fsub contract", "sub", is_reflected=True)
     __truediv__ = _operator("fdiv", "sdiv", "udiv")
     __rtruediv__ = _operator("fdiv", "sdiv", "udiv", is_reflected=True)
-    __mod__ = _operator("", "srem", "urem")
+    __mod__ = _operator("frem", "srem", "urem")
     __and__, __or__, __xor__ = (_operator("", name) for name in ("and", "or", "xor"))
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr", "lshr")
     __lt__ = _operator("fcmp olt", "icmp slt", "icmp ult")
@@ -129,10 +129,8 @@ class Vector:
 
     def hidden(self) -> "Vector":
         """Return the same whole number, of which LLVM then knows nothing."""
-        text = (
-            f'call {type_name(self.dtype)} asm "", "=r,0"({self}) nounwind willreturn memory(none)'
-        )
-        return self.code.vector(text, self.dtype, 1)
+        nothing = f'asm "", "=r,0"({self}) nounwind willreturn memory(none)'
+        return self.code.vector(f"call {type_name(self.dtype)} {nothing}", self.dtype, 1)
 
     def entry(self, place: "Index") -> "Vector":
         if self.size == 1:
@@ -183,8 +181,6 @@ def joined(parts: Sequence[Vector]) -> Vector:
 class Routine:
     """A function in the making. It takes a table of pointers, and returns nothing."""
 
-    has_vectors = True  # a GPU's thread has none, and takes their entries in turn
-
     def __init__(self) -> None:
         self._declarations: dict[str, None] = {}
         self._entry: list[str] = []
@@ -192,12 +188,8 @@ class Routine:
         self._numbers = itertools.count()
 
     def text(self, name: str) -> str:
-        body = *self._entry, *self._lines, "ret void\n}"
-        return "\n".join([*self._declarations, *self.header(name), *body])
-
-    def header(self, name: str) -> list[str]:
-        """Return the lines that open the function."""
-        return [f"define void @{name}(ptr %pointers) nounwind {{"]
+        header = f"define void @{name}(ptr %pointers) nounwind {{\nentry:"
+        return "\n".join([*self._declarations, header, *self._entry, *self._lines, "ret void\n}"])
 
     def vector(self, instruction: str, dtype: np.dtype, size: int) -> Vector:
         """Add an instruction, and return its result."""

@@ -1,4 +1,4 @@
-"""From a routine's text to code that this processor runs."""
+"""From a routine's text to code that this processor runs. Nothing else here imports LLVM."""
 
 import ctypes
 import functools
@@ -40,28 +40,11 @@ def flushing_subnormals(code: Routine, processor: str = platform.machine()) -> I
         yield
 
 
-def parsed(
-    code: Routine, name: str, machine: llvm.TargetMachine, libraries: Sequence[bytes] = ()
-) -> llvm.ModuleRef:
-    """Return a routine as a module for a processor, joined to the bitcode that it may call."""
-    context = llvm.create_context()
-    module, *others = (
-        llvm.parse_assembly(code.text(name), context),
-        *(llvm.parse_bitcode(each, context) for each in libraries),
-    )
-    for each in (module, *others):
-        each.triple, each.data_layout = machine.triple, str(machine.target_data)
-    for each in others:
-        module.link_in(each)
-    for function in module.functions:
-        if function.name != name and not function.is_declaration:
-            function.linkage = "internal"  # so that it is dropped unless it is called
+def optimised(code: Routine, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    """Return a routine as a module that is ready for a processor."""
+    module = llvm.parse_assembly(code.text(_NAME), llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    return module
-
-
-def optimised(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    """Make a module ready for a processor."""
     # The vectors are written out already. And two copies of a loop's body could round differently.
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
@@ -93,7 +76,7 @@ class Executable:
     def __init__(self, code: Workspace) -> None:
         self._scratch_bytes, self._arrays = code.scratch_bytes, code.arrays
         machine = this_machine()
-        image = machine.emit_object(optimised(parsed(code, _NAME, machine), machine))
+        image = machine.emit_object(optimised(code, machine))
         library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         self._library = library.export_symbol(_NAME).link(_linker(), f"jaxrl_vp{next(_libraries)}")
         self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library[_NAME])
@@ -103,11 +86,7 @@ class Executable:
         given = iter(arguments)
         held = [aligned(self._scratch_bytes)]
         held += [next(given) if each is None else each for each in self._arrays]
-        self.at([each.ctypes.data for each in held])
-
-    def at(self, addresses: Sequence[int]) -> None:
-        """Run it on memory, with an address for every pointer of its table."""
-        self._function((ctypes.c_void_p * len(addresses))(*addresses))
+        self._function((ctypes.c_void_p * len(held))(*(each.ctypes.data for each in held)))
 
 
 def aligned(count: int) -> np.ndarray:

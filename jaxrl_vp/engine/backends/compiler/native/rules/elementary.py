@@ -1,7 +1,7 @@
 """Elementary functions of vectors, to within a few units in the last place.
 
 Those that learners use at every step are polynomials, which run on all entries at once. The rest
-call the C library, or NVIDIA's on a GPU, for one entry after another.
+call the C library for one entry after another.
 """
 
 import functools
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from jaxrl_vp.engine.backends.compiler.native.ir import Index, Vector, joined
+from jaxrl_vp.engine.backends.compiler.native.ir import Vector
 
 _LOG_2_HIGH = 355 / 512  # has so few bits that its product with an exponent is exact
 _LOG_2_LOW = -2.121944400546905827679e-4  # log(2) - 355 / 512
@@ -24,25 +24,14 @@ def from_library(name: str, *operands: Vector) -> Vector:
     """Call a function of C's <math.h>."""
     first = operands[0]
     code, dtype = first.code, first.dtype
-
-    def of_entry(place: Index) -> Vector:
-        own = name + "f" * (dtype == np.float32)
-        return code.call(own, (dtype, 1), *(each.entry(place) for each in operands))
-
-    if not code.has_vectors:
-        return joined(list(map(of_entry, range(first.size))))
     results = code.on_stack(dtype, first.size)
     with code.loop(0, first.size) as k:
-        code.store(code.advanced(results, dtype, k), of_entry(k))
+        own = name + "f" * (dtype == np.float32)
+        result = code.call(own, (dtype, 1), *(each.entry(k) for each in operands))
+        code.store(code.advanced(results, dtype, k), result)
     return code.load(results, dtype, first.size)
 
 
-def _for_vectors(function: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
-    """Where there are no vectors, the library's function of the same name is the faster."""
-    return lambda x: function(x) if x.code.has_vectors else from_library(function.__name__, x)
-
-
-@_for_vectors
 def exp(x: Vector) -> Vector:
     """Return e^x."""
     excess, exponent = _exp_parts(x)
@@ -50,21 +39,18 @@ def exp(x: Vector) -> Vector:
     return (excess + 1) * _power_of_two(half, x.dtype) * _power_of_two(exponent - half, x.dtype)
 
 
-@_for_vectors
 def expm1(x: Vector) -> Vector:
     """Return e^x - 1."""
     is_moderate = magnitude(x) < 40
     return x.equals(0).where(x, is_moderate.where(_moderate_expm1(x), exp(x) - 1))
 
 
-@_for_vectors
 def tanh(x: Vector) -> Vector:
     """Return the hyperbolic tangent."""
     grown = _moderate_expm1(2 * _within(magnitude(x), 0, 20))
     return x.code.intrinsic("copysign", grown / (grown + 2), x)
 
 
-@_for_vectors
 def log(x: Vector) -> Vector:
     """Return the natural logarithm, from x = 2^n (1 + f) and ln(1 + f) = 2 atanh(f / (2 + f))."""
     form, integers = np.finfo(x.dtype), _integers(x.dtype)
@@ -80,7 +66,6 @@ def log(x: Vector) -> Vector:
     return (x > 0).where(result, x.equals(0).where(-infinity, np.nan))
 
 
-@_for_vectors
 def log1p(x: Vector) -> Vector:
     """Return the logarithm of 1 + x. The ratio makes up for the rounding of 1 + x."""
     moved = x + 1

@@ -33,10 +33,6 @@ def _divided(how: Callable[[Vector, Vector], Vector], by_zero: Any, a: Vector, b
     return is_nonzero.where(how(a, is_safe.where(b, 1)), by_zero(a))
 
 
-def _remainder(a: Vector, b: Vector) -> Vector:
-    return elementary.from_library("fmod", a, b) if a.dtype.kind == "f" else a % b
-
-
 def _shifted(how: Callable[[Vector, Vector], Vector], x: Vector, places: Vector) -> Vector:
     unsigned, bits = f"u{x.dtype.itemsize}", 8 * x.dtype.itemsize
     places = places.viewed(unsigned)
@@ -113,7 +109,7 @@ _FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "or": operator.or_,
     "population_count": _intrinsic("ctpop"),
     "pow": lambda x, y: elementary.from_library("pow", x, y.converted(x.dtype)),
-    "rem": functools.partial(_divided, _remainder, lambda a: a),
+    "rem": functools.partial(_divided, operator.mod, lambda a: a),
     "rsqrt": lambda x: 1 / x.code.intrinsic("sqrt", x),
     "select_n": _selected,
     "shift_left": functools.partial(_shifted, operator.lshift),
