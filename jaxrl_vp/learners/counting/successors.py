@@ -82,7 +82,7 @@ class Successors(NamedTuple):
         if key:
             bucket, place, count = self._found(key, pair, pairs)
         else:
-            bucket, place, count = number, np.uint32(0), buckets[number, 0, 0]
+            bucket, place, count = number, np.uint32(0), buckets[in_range(number, length), 0, 0]
         count += ((self.last > 0) & ~self.has_overflowed).astype(np.uint32)
         for word, value in enumerate([*key, count]):
             where = in_range(bucket, length), word, in_range(place, width)
@@ -93,7 +93,7 @@ class Successors(NamedTuple):
         """Return the bucket and the place that hold a key, or else are free, and the count."""
 
         def looked_up(bucket: Array) -> tuple[Array, ...]:
-            *words, counts = self.buckets[bucket]
+            *words, counts = self.buckets[in_range(bucket, len(self.buckets))]
             fits = functools.reduce(lax.bitwise_and, map(jnp.equal, words, key)) | (counts == 0)
             place = jnp.min(jnp.where(fits, np.arange(_WIDTH, dtype=np.uint32), _WIDTH))
             return bucket, place, counts[in_range(place, _WIDTH)]
