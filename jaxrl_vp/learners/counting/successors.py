@@ -79,13 +79,14 @@ class Successors(NamedTuple):
         (pair, number), buckets = self.latest, self.buckets
         length, words, width = buckets.shape
         key = [number, pair][: words - 1]  # where the number wraps round, the pair tells them apart
+        place: Any
         if key:
             bucket, place, count = self._found(key, pair, pairs)
         else:
             bucket, place, count = number, np.uint32(0), buckets[in_range(number, length), 0, 0]
         count += ((self.last > 0) & ~self.has_overflowed).astype(np.uint32)
         for word, value in enumerate([*key, count]):
-            where = in_range(bucket, length), word, in_range(place, width)
+            where: Any = in_range(bucket, length), word, in_range(place, width)
             buckets = tables.write(buckets, where, value)
         return buckets, bucket * width + place, count
 
