@@ -52,8 +52,9 @@ def with_guards(transition: ClosedJaxpr) -> ClosedJaxpr:
 
 def _shared_choices(equations: list[Equation], phases: Phases) -> dict[int, Any]:
     """Map the position of each selection that all seeds make alike to the scalar that decides."""
-    shared = (x for each in phases.once + phases.clocked for x in each.outvars)
-    scalars = {each: each for each in (*phases.settings, *shared) if not each.aval.shape}
+    shared: list[Any] = [x for each in phases.once + phases.clocked for x in each.outvars]
+    shared += phases.settings
+    scalars = {each: each for each in shared if not each.aval.shape}
     choices = {}
     for k, equation in enumerate(equations):
         for first in filter(scalars.__contains__, jaxprs.variables(equation.invars[:1])):
