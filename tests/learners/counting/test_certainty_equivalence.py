@@ -130,9 +130,12 @@ def test_the_table_of_successors_counts_exactly_until_it_is_full(
     pairs, successors = np.random.default_rng(0).integers(12, size=(2, 2000), dtype=np.int32)
     table, _ = counted(pairs, successors, capacity, (12, states))
     found = RowSet.of(table).summed(144, lambda rows: (12 * rows.pair + rows.successor, 1))
-    expected = np.bincount(12 * pairs + successors)
+    seen = 12 * pairs + successors
+    if capacity < 144:  # it keeps all before the first that does not fit, and the latest
+        first_sights = np.sort(np.unique(seen, return_index=True)[1])
+        seen = np.append(seen[: first_sights[capacity]], seen[-1:])
     assert table.has_overflowed == (capacity < 144)
-    assert np.array_equal(found, expected) != table.has_overflowed
+    np.testing.assert_array_equal(found, np.bincount(seen, minlength=144))
 
 
 def test_one_pair_can_take_all_the_room_and_each_successor_keeps_its_slot():
