@@ -1,5 +1,6 @@
 """The environment that a finite Model describes."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -161,6 +162,16 @@ def _starts(model: Model) -> AliasTable:
 def _spaces(model: Model) -> tuple[Any, Spec]:
     spec = Spec(Discrete(model.n_observations), Discrete(model.n_actions), model.has_durations)
     return None if model.allowed.all() else model.allowed_by_observation, spec
+
+
+def most_successors(model: Model) -> int:
+    """Bound the mean number of next observations that can follow an observation and an action."""
+    if model.is_partially_observed:
+        return model.n_observations
+    moves = model.pair * model.n_states + model.outcomes.next_state
+    distinct = 1 + np.count_nonzero(np.diff(moves))  # or more, if equal moves lie apart
+    restarts = model.terminal.sum() * model.n_actions * len(model.first.state)
+    return math.ceil((distinct + restarts) / model.allowed.size)
 
 
 def as_environment(problem: Model | Environment, *, restart: bool = True) -> Environment:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from jaxrl_vp.engine.planning.grid import GridAxis
 from jaxrl_vp.engine.planning.recording import Record
 from jaxrl_vp.engine.planning.structure import separate
 from jaxrl_vp.engine.planning.tracing import Traced, trace
-from jaxrl_vp.envs.simulator import as_environment
+from jaxrl_vp.envs.simulator import as_environment, most_successors
+from jaxrl_vp.model import Model
 from jaxrl_vp.protocols import Environment
 from jaxrl_vp.results import Point
 
@@ -48,7 +50,15 @@ def trace_points(
     environments = [built[id(point.problem)] for point in points]
     trace_once = cache(lambda structure: trace(structure, record and record.contents()))
     traced = [
-        trace_once(separate(env, point.learner, dtype)[0])
+        trace_once(separate(env, _sized_learner(point), dtype)[0])
         for env, point in zip(environments, points, strict=True)
     ]
     return environments, traced
+
+
+def _sized_learner(point: Point) -> Any:
+    """Spare a learner that stores successors the room that its model cannot fill."""
+    model, learner = point.problem, point.learner
+    if hasattr(learner, "sized_for") and isinstance(model, Model):
+        return learner.sized_for(most_successors(model))
+    return learner

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -118,6 +119,18 @@ class CertaintyEquivalence(ValueLearner):
         check_number("jitter", self.jitter, at_least=0)
         if self.successors is not None:
             check_count("successors", self.successors)
+
+    def sized_for(self, successors: int) -> "CertaintyEquivalence":
+        """Reserve less than the default room, if the problem cannot fill it.
+
+        Args:
+            successors: A bound on the mean number of successors of a pair.
+
+        Returns:
+            A learner that learns the same.
+        """
+        is_smaller = self.successors is None and successors <= _SUCCESSORS
+        return replace(self, successors=successors) if is_smaller else self
 
     def init(self, key: Array, spec: Spec) -> CountingState:
         counts = Counts.empty(spec, self._capacity(*spec.table_shape))
