@@ -15,10 +15,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl_vp.draws import in_range
 from jaxrl_vp.tables import Compensated, write
 
 _MOST_ROOTS = 128  # all are updated at every step, but by vector instructions
 _CHILDREN = 8
+_VECTOR = 16  # entries, to which the roots are padded
 
 
 class Lag(NamedTuple):
@@ -49,7 +51,7 @@ Lags = tuple[Lag, ...]  # the roots, and then each lower level on (parent, child
 def no_lags(rows: int) -> Lags:
     """Return the tree of a table that is up to date."""
     if rows <= _MOST_ROOTS:
-        return (Lag.none(rows),)
+        return (Lag.none(rows + -rows % _VECTOR),)
     parents = -(-rows // _CHILDREN)
     return *no_lags(parents), Lag.none(parents, _CHILDREN)
 
@@ -72,9 +74,8 @@ class LazyTable(NamedTuple):
         params, trace = self._caught_up(row)
         visited = Lag(gain, shrinkage, 1).applied(params, decay * trace + score)
         params, trace = _written((self.params, self.trace), row, visited)
-        roots, *levels = self.lags
-        lags = roots.then(Lag(gain * decay, shrinkage, decay)), *levels
-        return LazyTable(params, trace, _cleared(lags, row))
+        lags = _behind(self.lags, row, Lag(gain * decay, shrinkage, decay))
+        return LazyTable(params, trace, lags)
 
     def _caught_up(self, row: Array) -> tuple[Compensated, Array]:
         return _lag(self.lags, row).applied(*_at((self.params, self.trace), row))
@@ -85,22 +86,29 @@ def _lag(lags: Lags, node: Array) -> Lag:
     above, level = lags[:-1], lags[-1]
     if not above:
         return _at(level, node)
-    parent, child = _place(node)
+    parent, child = _place(node, level)
     return _at(_at(level, parent), child).then(_lag(above, parent))
 
 
-def _cleared(lags: Lags, node: Array) -> Lags:
-    """Return the tree in which a node of the lowest level has no lag, and the rest keep theirs."""
+def _behind(lags: Lags, node: Array, step: Lag) -> Lags:
+    """Add a step to the lag of every node of the lowest level but one, which then has none."""
     above, level = lags[:-1], lags[-1]
     if not above:
-        return (_written(level, node, Lag.none()),)
-    parent, child = _place(node)
-    family = _at(level, parent).then(_lag(above, parent))
-    return *_cleared(above, parent), _written(level, parent, _written(family, child, Lag.none()))
+        return (_without(level.then(step), node),)
+    parent, child = _place(node, level)
+    family = _at(level, parent).then(_lag(above, parent).then(step))
+    return *_behind(above, parent, step), _written(level, parent, _without(family, child))
 
 
-def _place(node: Array) -> tuple[Array, Array]:
-    return divmod(jnp.asarray(node, jnp.uint32), _CHILDREN)
+def _without(nodes: Lag, node: Array) -> Lag:
+    """Clear one node's lag. A selection joins the pass that made the others, as no write would."""
+    is_cleared = jnp.arange(len(nodes.fade), dtype=node.dtype) == node
+    return Lag(*(jnp.where(is_cleared, *each) for each in zip(Lag.none(), nodes, strict=True)))
+
+
+def _place(node: Array, level: Lag) -> tuple[Array, Array]:
+    parent, child = divmod(jnp.asarray(node, jnp.uint32), _CHILDREN)
+    return in_range(parent, len(level.fade)), child
 
 
 def _at(tree: Any, index: Array) -> Any:

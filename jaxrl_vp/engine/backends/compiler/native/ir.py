@@ -140,6 +140,9 @@ class Vector:
     def with_entry(self, place: "Index", entry: "Vector") -> "Vector":
         if self.size == 1:
             return entry
+        if isinstance(place, Vector):  # LLVM would write it to memory, and wait to read all back
+            places = self.code.constant(np.arange(self.size, dtype=np.int32))
+            return places.equals(place.converted(np.int32)).where(entry, self)
         text = f"insertelement {self}, {entry}, {self.code.index(place)}"
         return self.code.vector(text, self.dtype, self.size)
 

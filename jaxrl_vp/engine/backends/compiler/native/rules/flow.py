@@ -17,8 +17,8 @@ from jaxrl_vp.engine.backends.compiler.native.scope import Scope
 def _write(scope: Scope, equation: Equation, operands: list[Value]) -> Sequence[Value]:
     table, update, *starts = operands
     corner = views.clamped_corner(starts, table.shape, update.shape)
-    if isinstance(table, InRegisters) and update.size == 1:
-        entries = table.vector.with_entry(arrays.offset(corner, table.shape), update.whole())
+    if update.size == 1 and arrays.is_one_vector(table.size) and not scope.owns(table):
+        entries = table.whole().with_entry(arrays.offset(corner, table.shape), update.whole())
         return [InRegisters(scope.code, table.shape, table.dtype, entries)]
     updates = [update]
     return [scope.claim(table, updates).filled(updates[0], corner)]
