@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_vp import tables
-from jaxrl_vp.learners.counting.successors import RowBatch, RowSet, Successors
+from jaxrl_vp.learners.counting.successors import RowBatch, RowSet, Successors, entries_at
 from jaxrl_vp.learners.step_sizes import one_over
 from jaxrl_vp.protocols import Spec, Transition
 from jaxrl_vp.tables import Compensated
@@ -136,7 +136,7 @@ class CountedChain:
         """Carry a mass on the states one step on, times an amount for each transition."""
 
         def terms(rows: RowBatch) -> tuple[Array, Array]:
-            leaving = mass.at[self._state(rows)].get(mode="promise_in_bounds")
+            leaving = entries_at(mass, self._state(rows))
             return rows.successor, leaving * rows.at_pair(self._weights) * amounts(rows)
 
         arrived, known = self._rows.summed(len(mass), terms), self.model.known

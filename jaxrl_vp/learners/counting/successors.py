@@ -145,7 +145,7 @@ class RowSet(NamedTuple):
                 rows = RowBatch(self, batch * length, length)
                 places, amounts = terms(rows)
                 added = rows.count.astype(np.int32).astype(float) * amounts
-                return totals.at[places].add(added, mode="clip")
+                return totals.at[in_range(places, size)].add(added, mode="clip")
 
             return lax.fori_loop(np.uint32(0), self.last // length + 1, add, jnp.zeros(size))
 
@@ -180,17 +180,21 @@ class RowBatch:
         def own(by_row: Array) -> Array:
             if rows.order is None:
                 return lax.dynamic_slice_in_dim(by_row, start, length)
-            chosen = lax.dynamic_slice_in_dim(rows.order, start, length)
-            return by_row.at[chosen].get(mode="promise_in_bounds")
+            return entries_at(by_row, lax.dynamic_slice_in_dim(rows.order, start, length))
 
         self.pair, self.successor = own(rows.rows).T
         self.count, self._slot = own(rows.counts), own(rows.slots)
 
     def at_slot(self, by_slot: Array) -> Array:
-        return by_slot.at[self._slot].get(mode="promise_in_bounds")
+        return entries_at(by_slot, self._slot)
 
     def at_pair(self, by_pair: Array) -> Array:
-        return by_pair.ravel().at[self.pair].get(mode="promise_in_bounds")
+        return entries_at(by_pair.ravel(), self.pair)
 
     def at_successor(self, by_state: Array) -> Array:
-        return by_state.at[self.successor].get(mode="promise_in_bounds")
+        return entries_at(by_state, self.successor)
+
+
+def entries_at(table: Array, places: Array) -> Array:
+    """Read a table with one check of each place, as that is much of the work of a pass."""
+    return table.at[in_range(places, len(table))].get(mode="promise_in_bounds")
