@@ -6,9 +6,12 @@ from scipy import stats
 from value_learning import changed, final, regret
 
 import jaxrl_vp as vp
+from jaxrl_vp.engine.planning.plan import trace_points
+from jaxrl_vp.envs.simulator import as_environment, most_successors
 from jaxrl_vp.learners import CertaintyEquivalence
 from jaxrl_vp.learners.counting.histograms import BINS, Histograms
 from jaxrl_vp.learners.counting.successors import RowSet, Successors
+from jaxrl_vp.results import Point
 
 QUEUE = vp.problems.load("service-rate", states=12, waiting_cost=0.25)
 
@@ -44,6 +47,41 @@ def test_a_dense_model_fits_by_default():
     model = vp.problems.load("garnet", states=100, actions=2, successors=100)
     q = final(model, CertaintyEquivalence(discount=0.9), 1, 100_000)["q"][0]
     np.testing.assert_allclose(q, vp.exact.solve(model, discount=0.9).q, rtol=0.02)
+
+
+def fanning_out(has_ends=False, **parts):
+    """A chain whose first state leads anywhere. So do its last three, unless they are ends."""
+    transitions = np.roll(np.eye(20), 1, axis=1)[:, None].repeat(2, axis=1)
+    transitions[0] = 1 / 20
+    transitions[17:] = np.eye(20)[17:, None] if has_ends else 1 / 20
+    rewards = np.arange(40.0).reshape(20, 2) % 7 * (np.arange(20) < 17)[:, None]
+    return vp.Model.from_arrays(transitions, rewards, **parts)
+
+
+@pytest.mark.parametrize(
+    ("model", "most"),
+    [
+        (vp.problems.load("garnet", states=60, actions=3, successors=4), 4),
+        (fanning_out(), 5),
+        (fanning_out(has_ends=True, start=(np.arange(20) < 16) / 16), 5),
+        (fanning_out(observations=np.full((20, 10), 0.1)), 10),
+    ],
+    ids=["sparse", "uneven", "episodic", "hidden"],
+)
+def test_the_room_that_a_model_is_given_holds_all_that_it_can_show(model, most):
+    assert most_successors(model) == most
+    sized, roomy = (
+        final(model, CertaintyEquivalence(0.1, successors=each), 2, 30_000) for each in (None, 60)
+    )
+    np.testing.assert_array_equal(sized["q"], roomy["q"])
+
+
+def test_a_sparse_model_reserves_less_memory_than_its_simulator():
+    model = vp.problems.load("garnet", states=1000, actions=10, successors=5)
+    problems, learner = (model, as_environment(model)), CertaintyEquivalence()
+    points = [Point({}, each, learner, learner.objective) for each in problems]
+    _, (known, unknown) = trace_points(points, np.dtype("f4"), None)
+    assert 3 * known.state_bytes < unknown.state_bytes
 
 
 def test_more_successors_than_there_is_room_for_are_refused():
