@@ -213,12 +213,14 @@ def test_list(command):
     assert all(name in command("list").out for name in ("gosavi-smdp", "published-b1"))
     assert "env.successors=" in command("list garnet").out
     assert "trace_decay=0.95" in command("list olpomdp").out
+    assert "jaxrl-vp reproduce q-values" in command("list q-values").out
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("solve gosavi2", "Did you mean 'gosavi-2'"),
+        ("list q-value", "Did you mean 'q-values'"),
         ("solve missing.csv", "no such file"),
         ("solve gosavi-2 --penalty -1", "penalty must be at least 0"),
         ("solve gosavi-2 --discount 1", "below 1"),
@@ -247,7 +249,7 @@ def test_list(command):
         ("run puck published-a1", "needs discrete"),
         ("report missing.nc", "no file"),
         ("reproduce tabel", "unknown study"),
-        ("list nothing", "unknown problem or learner"),
+        ("list nothing", "unknown problem, learner or study"),
     ],
 )
 def test_a_mistake_is_one_message_and_leaves_nothing(command, line, message):

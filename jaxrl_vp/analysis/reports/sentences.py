@@ -13,6 +13,7 @@ from jaxrl_vp.support.documents import percent
 
 _SEEDS = 10  # named when they overflow
 _OVERFLOWS = 3  # points at which they are
+_FALLING = -0.1  # the rate of an error: fading noise makes even a fixed bias seem to fall a little
 BLANK_INTERVAL = "A blank interval means that all seeds agree; a rare exception is still possible."
 
 
@@ -123,13 +124,17 @@ def about_verdict(points: list[Findings], verdict: str) -> str:
     if verdict == "pass":
         return f"{start} Every tested quantity has a bias within its tolerance."
     at_fault = [point for point in points if point.verdict == verdict]
-    found = (q for point in at_fault for q in point.quantities.values() if q.verdict == verdict)
+    found = [q for point in at_fault for q in point.quantities.values() if q.verdict == verdict]
     names = ", ".join(dict.fromkeys(quantity.label for quantity in found))
     where = f" at {len(at_fault)} of {len(points)} points" * (len(points) > 1)
     if verdict == "undecided":
         return f"{start} Neither shown to pass nor to fail{where}: {names}."
-    overflow = " Some seeds overflowed." * any(point.overflowed for point in points)
-    return start + overflow + f" Beyond the tolerance{where}: {names}." * bool(names)
+    beyond = f" Beyond the tolerance{where}: {names}." * bool(names)
+    if any(point.overflowed for point in points):
+        return f"{start} Some seeds overflowed.{beyond}"
+    is_falling = all(q.rate and q.rate.high < _FALLING for q in found)
+    advice = " These errors are still falling, so the run may be too short: try more steps."
+    return start + beyond + advice * is_falling
 
 
 def about_least_errors(point: Findings) -> str:

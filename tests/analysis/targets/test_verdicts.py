@@ -55,6 +55,20 @@ def test_a_wrong_estimate_fails_beside_the_right_policy():
     assert "Beyond the tolerance: estimated variance." in str(found)
 
 
+@pytest.mark.parametrize(
+    ("rates", "is_advised"), [((-0.5, -0.5), True), ((-0.5, 0), False), ((-0.02, -0.02), False)]
+)
+def test_more_steps_are_advised_only_if_every_failing_error_is_falling(rates, is_advised):
+    steps = np.array([100, 300, 1000])
+    own = {
+        name: around(exact) + 5 * (steps / 1000) ** rate
+        for name, exact, rate in zip(("mean", "variance"), (8.625, 31.284375), rates, strict=True)
+    }
+    printed = " ".join(str(vp.compare(result_of(EXAMPLE_2, PENALIZED, steps, **own))).split())
+    assert "Beyond the tolerance: estimated mean, estimated variance." in printed
+    assert ("try more steps" in printed) == is_advised
+
+
 @pytest.mark.parametrize("seeds", [1, 5])
 def test_a_few_seeds_that_agree_decide_nothing(seeds):
     found = vp.compare(result_of(EXAMPLE_2, PENALIZED, policy=tables(*[[0, 1]] * seeds)))
