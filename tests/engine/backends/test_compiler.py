@@ -228,6 +228,22 @@ def test_a_read_that_the_clock_discards_is_skipped_unless_that_takes_a_copy(is_w
     assert any(each.primitive.name == "cond" for each in program.eqns) != is_written_first
 
 
+def test_a_long_chain_of_selections_by_the_clock_is_compiled():
+    def transition(step, origin, table, row):
+        for k in range(200):  # as in an n-step return, where each term needs the one before
+            row = jnp.where(step > k, row + table[step - k], 1.0)
+        return table, row
+
+    table, row = np.arange(600.0).reshape(300, 2), np.zeros(2)
+    with jax.enable_x64():
+        program = with_guards(program_of(transition, np.int32(1), np.uint64(0), table, row))
+        steps = native.Steps(program, False, 1, 1)
+    for step, expected in (195, [1, 1]), (250, table[51:251].sum(axis=0)):
+        memory = steps.records.packed(1, lambda _: [np.zeros(1, np.uint64), table[None], row[None]])
+        steps([], memory, step - 1, step, 1)
+        np.testing.assert_array_equal(steps.records.unpacked(memory, 1)[-1], [expected])
+
+
 @pytest.mark.parametrize("name", registry.names())
 @pytest.mark.parametrize("states", [2, 3000])
 def test_no_built_in_learner_is_left_to_the_runtime_of_xla(name, states):

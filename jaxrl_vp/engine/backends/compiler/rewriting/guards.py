@@ -19,6 +19,8 @@ from jaxrl_vp.engine.backends.compiler.native.ordering import overwritten
 from jaxrl_vp.engine.backends.compiler.native.staging import is_scalar_arithmetic
 from jaxrl_vp.engine.backends.compiler.phases import Phases
 
+_DEEPEST = 8  # branches inside each other, each of which takes several of Python's frames
+
 Sides = tuple[tuple[int, int], ...]  # each selection's position and case, the outermost first
 
 
@@ -33,14 +35,16 @@ def with_guards(transition: ClosedJaxpr) -> ClosedJaxpr:
     places = _sides(equations, saving, phases)
 
     def run(sides: Sides, values: Values, outputs: list[Any]) -> list[Array]:
+        values = dict(values)
         for k, equation in enumerate(equations):
             if places[k] == sides and k in saving:
                 cases = enumerate(equation.invars[1:])
                 branches = [partial(run, (*sides, (k, n)), values, [case]) for n, case in cases]
-                (chosen,) = lax.switch(values[choices[k]].astype("int32"), branches)
-                values = values | {equation.outvars[0]: chosen}
+                index = values[choices[k]].astype("int32")
+                values.update(zip(equation.outvars, lax.switch(index, branches), strict=True))
             elif places[k] == sides:
-                values = jaxprs.run([equation], values)
+                results = jaxprs.bind(equation, jaxprs.read(values, equation.invars))
+                values.update(zip(equation.outvars, results, strict=True))
         return jaxprs.read(values, outputs)
 
     def step(*inputs: Array) -> list[Array]:
@@ -85,7 +89,7 @@ def _sides(equations: list[Equation], selections: Collection[int], phases: Phase
         places.append(own)
         for position, atom in enumerate(equation.invars):
             for name in jaxprs.variables([atom]):
-                is_case = k in selections and position > 0
+                is_case = k in selections and position > 0 and len(own) < _DEEPEST
                 uses.setdefault(name, []).append((*own, (k, position - 1)) if is_case else own)
     return places[::-1]
 
