@@ -16,7 +16,7 @@ from jaxrl_vp.engine.planning import tracing
 
 # The seeds for each size: fewer on large tables, so that each has the steps to visit them.
 SEEDS = {(2, 2): 4096, (10, 4): 4096, (100, 4): 1024, SPARSE: 64}
-RUN_SECONDS, ROUNDS = 0.6, 3
+RUN_SECONDS, ROUNDS = 0.6, 5
 
 
 def steps_for(run, seeds):

@@ -127,10 +127,14 @@ def differences(old: Any, new: Any, path: str = "", digests: bool = True) -> Ite
     Without `digests`, functions and other objects that are not spelled out count as equal.
     """
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        if not digests and old.keys() == {"type", "digest"} and old["type"] != "Model":
-            return
+        if old.keys() == {"type", "digest"}:
+            if not digests and old["type"] != "Model":
+                return
+            if old["type"] == new["type"] and old != new:
+                yield f"{path.strip()} (its contents differ)"
+                return
         for key in old:
-            is_form = key in ("fields", "dict", "list", "tuple", "array", "digest")
+            is_form = key in ("fields", "dict", "list", "tuple", "array")
             yield from differences(
                 old[key], new[key], path if is_form else f"{path} {key}", digests
             )

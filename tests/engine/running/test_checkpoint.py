@@ -119,7 +119,7 @@ def saved(tmp_path):
     ("change", "message"),
     [
         ({"learner": A1(discount=0.9)}, r"learner discount \(0.8 against 0.9\)"),
-        ({"problem": random_model(2, 2, seed=1)}, "different experiment: grid problem"),
+        ({"problem": random_model(2, 2, seed=1)}, r"grid problem \(its contents differ\)"),
         ({"seeds": 501}, "different experiment: seeds"),
         ({"root_seed": 1}, "different experiment: root seed"),
         ({"record": None}, "different experiment: record"),
