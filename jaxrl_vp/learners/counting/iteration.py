@@ -14,6 +14,7 @@ TOLERANCE = 1e-5  # of a gain, as a share of the typical reward
 _LEAST_SHARE = 1e-7  # of the time that a state takes: less is an error of the iteration
 _ROUNDING = 1e-13
 _FIRST_WINDOW = 8.0
+_LONG_WINDOW = 64.0  # whose average is kept even if it looks worse
 _QUICK = 8.0  # the factor by which a window must shrink the residual to need no help
 
 
@@ -69,6 +70,8 @@ def settle(
         trial = Iterate(vector, residual(vector), now.left - cost)
         # Until a value has fallen enough to change an action, the size stays as it is.
         is_kept = (remaining > 0) | (trial.residual.size <= 1.001 * now.residual.size)
+        # If the best action changes round a cycle, the way out of it leads through a worse average.
+        is_kept |= (remaining == 0) & (length >= _LONG_WINDOW)
         now = choose(is_kept, trial, now._replace(left=trial.left))
         size = now.residual.size
         is_quick = (remaining == 1) & (_QUICK * size < opening_size)

@@ -122,6 +122,12 @@ def test_it_solves_chains_on_which_value_iteration_stalls(model):
     np.testing.assert_allclose(centred(found["q"]), centred(exact.q), atol=1e-3 * spread)
 
 
+def test_it_solves_the_long_cycles_of_a_model_whose_pairs_were_seldom_tried_twice():
+    model = vp.problems.load("garnet", states=300, actions=4, successors=3)
+    result = vp.sweep(model, CertaintyEquivalence(0.1, effort=5e4), 256, 300, record=None)
+    assert result.final["converged"].all()
+
+
 @pytest.mark.parametrize(("stay", "action"), [(3, 0), (1, 1)])
 def test_a_state_that_was_left_for_good_gets_its_best_action(stay, action):
     model = vp.Model.from_arrays(
