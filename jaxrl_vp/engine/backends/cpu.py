@@ -12,8 +12,11 @@ from jaxrl_vp.engine.backends import kernels
 from jaxrl_vp.engine.backends.backend import BlockShape, Kernel, iterates
 from jaxrl_vp.engine.backends.compiler import jaxprs, layouts, native
 from jaxrl_vp.engine.backends.compiler.layouts import Layout
+from jaxrl_vp.engine.backends.compiler.native.rules.views import is_read_at_once
+from jaxrl_vp.engine.backends.compiler.native.staging import STAGE_INSTRUCTIONS
 from jaxrl_vp.engine.backends.compiler.rewriting.clamps import with_clamps_apart
 from jaxrl_vp.engine.backends.compiler.rewriting.preparing import prepared
+from jaxrl_vp.engine.backends.compiler.rewriting.short_vectors import with_short_vectors_apart
 from jaxrl_vp.engine.backends.compiler.rewriting.simplify import simplify
 from jaxrl_vp.engine.backends.compiler.vectorising import vectorised
 from jaxrl_vp.engine.backends.tuned import Tuned
@@ -96,9 +99,10 @@ def _layout(traced: Traced) -> Layout:
 def _stages(traced: Traced, layout: Layout) -> tuple[OverSeeds, native.Steps, OverSeeds]:
     begin, transition, report = prepared(traced, True)
     if layout.is_vectorised:
-        transition, _ = simplify(vectorised(transition, layout.group), to_native=True)
+        wide = vectorised(with_short_vectors_apart(transition), layout.group, is_read_at_once)
+        transition, _ = simplify(wide, to_native=True)
     elif layout.group > 1:
-        transition = with_clamps_apart(transition)
+        transition = with_clamps_apart(with_short_vectors_apart(transition, STAGE_INSTRUCTIONS))
     groups = layouts.groups_taking_turns(layout, traced.state_bytes)
     steps = native.Steps(transition, layout.is_vectorised, layout.group, groups)
     shared = len(traced.settings)

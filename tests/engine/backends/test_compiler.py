@@ -13,10 +13,11 @@ from toys import PlainQ, random_model
 
 import jaxrl_vp as vp
 from jaxrl_vp.engine.backends import cpu, kernels
-from jaxrl_vp.engine.backends.compiler import native
+from jaxrl_vp.engine.backends.compiler import jaxprs, native
 from jaxrl_vp.engine.backends.compiler.native import prefetching
 from jaxrl_vp.engine.backends.compiler.rewriting.guards import with_guards
 from jaxrl_vp.engine.backends.compiler.rewriting.preparing import prepared
+from jaxrl_vp.engine.backends.compiler.rewriting.short_vectors import with_short_vectors_apart
 from jaxrl_vp.engine.backends.cpu import Cpu
 from jaxrl_vp.engine.backends.tuned import Gpu
 from jaxrl_vp.engine.planning import tracing
@@ -34,6 +35,25 @@ def indexing(x, i, a, r, k):
         x.at[k % 3].set(r).at[:, :].mul(0.5).at[1:].add(1.0),
         lax.dynamic_update_slice(x, lax.dynamic_slice(x, (a, 0), (2, 2)) / 2 + r, (i, 0)),
     ]
+
+
+FIXED_KEYS = jax.random.split(jax.random.key(3), 2)
+
+
+def short_vectors(x, i, a, r, k):
+    """Vectors that end in scalars, and one that is also needed whole."""
+    column, shared = x[:, a] + r, jnp.tanh(x[i])
+    joined = jnp.concatenate([column, jnp.stack([r, 2.0]), np.float32([0.5, -1]), x[i]])
+    with_nan = jnp.where(jnp.arange(3) == i, jnp.nan, column)
+    scalars = [
+        lax.cumsum(column, reverse=True)[0] - jnp.cumsum(joined)[4] + joined[1::3].sum(),
+        jnp.tanh(joined).prod() + joined.min() - jnp.unstack(column * 2)[1] + shared.max(),
+        jnp.isnan(with_nan.max()) + 2.0 * (column > 3).all() + (joined < 0).sum(),
+        jnp.sum(column, axis=())[2] + jnp.broadcast_to(column[:1], (4,)).sum(),
+        jax.random.uniform(jax.random.fold_in(FIXED_KEYS[1], i)),
+        jnp.arange(10, 15, dtype="int32")[3 * i - a - 1] + jnp.float32([1, 4, 9])[i + a],
+    ]
+    return [*(x / 2 + each / 20 for each in scalars), x.at[i].set(shared)]
 
 
 def indexing_alone(x, i, a, r, k):
@@ -170,6 +190,22 @@ def traced_on(model, learner):
 def test_every_layout_computes_what_plain_jax_does(rules):
     layouts = random_learners.check_every_layout(random_model(3, 2), Probe(rules))
     assert any(each.is_native for each in layouts) == (rules is not not_native)
+
+
+def test_short_vectors_compute_what_plain_jax_does():
+    random_learners.check_every_layout(random_model(3, 2), Probe(short_vectors))
+
+
+def test_a_choice_among_few_actions_becomes_arithmetic_on_scalars():
+    def choose(key, values):
+        return vp.draws.among(key, vp.tables.is_greedy(values, np.ones(4, bool)))
+
+    program = program_of(choose, jax.random.key(0), jnp.zeros(4))
+    assert with_short_vectors_apart(program, fewest=100) is program
+    apart = with_short_vectors_apart(program)
+    names = {each.primitive.name for each in apart.jaxpr.eqns}
+    assert not names & {"cumsum", "reduce_or", "reduce_sum"}
+    assert jaxprs.call(apart, [jax.random.key(0), jnp.float32([1, 0, 3, 2])]) == [2]
 
 
 @pytest.mark.parametrize("rows", [14, 3000])  # reads of the larger one are prefetched

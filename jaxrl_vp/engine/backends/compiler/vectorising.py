@@ -30,9 +30,14 @@ class PerSeed(NamedTuple):
     array: Array
 
 
-def vectorised(transition: ClosedJaxpr, width: int) -> ClosedJaxpr:
-    """Return a transition whose origin and carry have `width` seeds on their last axis."""
-    vectoriser, forms = Vectoriser(width), jaxprs.shapes(transition.jaxpr.invars)
+def vectorised(
+    transition: ClosedJaxpr, width: int, is_read_at_once: Callable[[Any], bool] = lambda _: False
+) -> ClosedJaxpr:
+    """Return a transition whose origin and carry have `width` seeds on their last axis.
+
+    An entry of a shared table is gathered, however small the table, if `is_read_at_once` says so.
+    """
+    vectoriser, forms = Vectoriser(width, is_read_at_once), jaxprs.shapes(transition.jaxpr.invars)
     shared = len(forms) - len(transition.out_avals) - 1
 
     def step(*inputs: Array) -> list[Array]:
@@ -48,6 +53,7 @@ class Vectoriser:
     """Applies equations to operands of which some are `PerSeed`."""
 
     width: int
+    is_read_at_once: Callable[[Any], bool]
 
     def __call__(self, equation: Equation, operands: list[Any]) -> Sequence[Any]:
         if not any(isinstance(each, PerSeed) for each in operands):
@@ -89,10 +95,8 @@ class Vectoriser:
             bounds = params["start_indices"], params["limit_indices"]
             strides = params["strides"] or [None] * len(shape)
             return [first.array[tuple(map(slice, *bounds, strides))]]
-        if name == "dynamic_slice":
-            varies = (isinstance(each, PerSeed) for each in rest)
-            if indexing.places(equation, varies) <= _MOST_SELECTED:
-                return [self._read(self.spread(first), rest, shape)]
+        if name == "dynamic_slice" and self._is_selected(equation, first, rest):
+            return [self._read(self.spread(first), rest, shape)]
         if name == "dynamic_update_slice":
             return [self._write(self.spread(first), self.spread(rest[0]), rest[1:])]
         return jax.vmap(
@@ -100,6 +104,12 @@ class Vectoriser:
             in_axes=[-1 if isinstance(each, PerSeed) else None for each in operands],
             out_axes=-1,
         )(*(each.array if isinstance(each, PerSeed) else each for each in operands))
+
+    def _is_selected(self, read: Equation, table: Any, starts: list[Any]) -> bool:
+        places = indexing.places(read, (isinstance(each, PerSeed) for each in starts))
+        is_shared_entry = not isinstance(table, PerSeed) and costs.entries(read) == 1
+        is_gathered = is_shared_entry and places > 2 and self.is_read_at_once(table)
+        return places <= _MOST_SELECTED and not is_gathered
 
     def _branch(self, branch: ClosedJaxpr, operands: list[Any]) -> Callable[[], list[Array]]:
         return lambda: [self.spread(each) for each in jaxprs.call(branch, operands, self)]

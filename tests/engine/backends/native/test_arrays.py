@@ -61,6 +61,17 @@ def test_gathering_and_scattering(shape, mode):
     check_against_xla(everything, whole_numbers(*shape), whole_numbers(20, dtype="int32") * 5)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32", "float64"])
+@pytest.mark.parametrize("size", [1, 3, 8, 9])
+def test_gathering_from_a_table_that_may_fit_a_register(size, dtype):
+    def gathered(x, i):
+        return [
+            x.at[i[:count]].get(mode=mode) for count in (8, 16, 100) for mode in ("clip", "fill")
+        ]
+
+    check_against_xla(gathered, whole_numbers(size, dtype=dtype), whole_numbers(100, dtype="int32"))
+
+
 @SHAPES
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8"])
 def test_reducing(shape, dtype):

@@ -2,6 +2,8 @@
 
 import functools
 import platform
+import re
+from unittest import mock
 
 import jax.numpy as jnp
 import llvmlite.binding as llvm
@@ -37,9 +39,27 @@ def test_the_oldest_x86_code_learns_the_same(monkeypatch, uncached, states):
     here, target = run(), llvm.Target.from_triple(llvm.get_process_triple())
     oldest = functools.partial(target.create_target_machine, "x86-64", jit=True)
     monkeypatch.setattr(machine, "this_machine", oldest)
+    monkeypatch.setattr(machine, "features", dict)
     there = run()
     assert not there.equals(here)  # it has no fused product and sum
     np.testing.assert_allclose(there, here, 1e-3, 1e-3)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles x86 code")
+def test_code_for_avx2_has_no_masked_store_and_reads_a_small_model_at_once(monkeypatch, uncached):
+    routines = []
+    monkeypatch.setattr(machine, "features", lambda: {"avx": True, "avx2": True})
+    monkeypatch.setattr(machine, "Executable", routines.append)
+    monkeypatch.setattr(cpu, "_over_seeds", mock.Mock(side_effect=vp.InputError))
+    uncached()
+    with pytest.raises(vp.InputError):  # once the step is written, since it may not run here
+        vp.sweep(random_model(2, 2), vp.learners.QLearning(0.9), 16, 1, record=None)
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    zen = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine("znver3")
+    text = zen.emit_assembly(machine.optimised(*routines, zen))
+    assert not re.search("vp?maskmov|gather", text)
+    assert re.search(r"vperm(ps|d)\s", text)
 
 
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin"])

@@ -50,7 +50,18 @@ def optimised(code: Routine, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
-    return module
+    if not features().get("avx") or features().get("avx512f"):
+        return module
+    # LLVM would turn a load, a selection and a store into a masked store, which before AVX-512
+    # takes AMD's processors many times as long. It does not if the load is volatile.
+    text = str(module).replace("= load <", "= load volatile <")
+    return llvm.parse_assembly(text, llvm.create_context())
+
+
+@functools.cache
+def features() -> llvm.FeatureMap:
+    """Say which extensions this processor has, by LLVM's names."""
+    return llvm.get_host_cpu_features()
 
 
 def this_machine() -> llvm.TargetMachine:
@@ -59,7 +70,7 @@ def this_machine() -> llvm.TargetMachine:
     llvm.initialize_native_asmprinter()
     nearby = {"reloc": "pic", "codemodel": "small"} if _HAS_JITLINK else {}
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), jit=True, **nearby
+        llvm.get_host_cpu_name(), features().flatten(), jit=True, **nearby
     )
 
 

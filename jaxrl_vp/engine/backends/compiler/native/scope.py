@@ -13,8 +13,14 @@ from jax.extend.core import ClosedJaxpr, Literal
 from jaxrl_vp.engine.backends.compiler import jaxprs
 from jaxrl_vp.engine.backends.compiler.jaxprs import Equation
 from jaxrl_vp.engine.backends.compiler.native import arrays
-from jaxrl_vp.engine.backends.compiler.native.arrays import Deferred, InMemory, Value, Workspace
-from jaxrl_vp.engine.backends.compiler.native.ordering import reads_before_writes
+from jaxrl_vp.engine.backends.compiler.native.arrays import (
+    Deferred,
+    InMemory,
+    InRegisters,
+    Value,
+    Workspace,
+)
+from jaxrl_vp.engine.backends.compiler.native.ordering import overwritten, reads_before_writes
 
 _DEEPEST = 40  # deferred operations in a chain, each of which takes a few of Python's frames
 
@@ -94,14 +100,27 @@ class Scope:
                 if is_shared or (isinstance(value, Deferred) and value.depth > _DEEPEST):
                     del self._values[name]
                     self._values[name] = self._stored(value, home_of.get(name))
-            operands = [self._operand(atom) for atom in equation.invars]
+            in_place = overwritten(equation).values()  # so a loop that is skipped moves nothing
+            operands = [
+                self._read(atom) if k in in_place else self._operand(atom)
+                for k, atom in enumerate(equation.invars)
+            ]
             for name in names:
                 uses[name] -= 1
                 if not uses[name]:
                     del self._values[name]
             results = zip(equation.outvars, self._apply(self, equation, operands), strict=True)
             self._values.update((name, result) for name, result in results if uses[name])
+            for name in equation.outvars:
+                if name in home_of and uses[name] == 1:
+                    self._retire(name, home_of[name])
         return _moved([self._read(atom) for atom in outputs], homes)
+
+    def _retire(self, output: Any, home: InMemory) -> None:
+        """Store a vector that no equation reads, if its place is free, to free its registers."""
+        value = self._values[output]
+        if isinstance(value, InRegisters) and value.size > 1 and not self.still_reads(home):
+            self._values[output] = home.filled(value)
 
     def _stored(self, value: Value, home: InMemory | None) -> InMemory:
         """Compute an array, straight into its final place if that is free."""

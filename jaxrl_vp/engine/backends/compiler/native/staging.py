@@ -19,7 +19,7 @@ from jaxrl_vp.engine.backends.compiler.primitives import ELEMENTWISE
 _INSTRUCTIONS = dict.fromkeys(["erf_inv", "exp", "expm1", "log", "log1p", "logistic", "tanh"], 30)
 _INSTRUCTIONS |= dict.fromkeys(["random_bits", "random_fold_in"], 70)
 _INSTRUCTIONS |= dict.fromkeys(["div", "rsqrt", "sqrt"], 4)
-_STAGE_INSTRUCTIONS = 8  # that another loop over the seeds costs each of them
+STAGE_INSTRUCTIONS = 8  # that another loop over the seeds costs each of them
 
 
 class Stage(NamedTuple):
@@ -95,9 +95,7 @@ class _Staging:
             saved -= len(imported) + len(clump & exported)
             poor |= clump if saved <= 0 else set()
             savings[levels[min(clump)]] = savings.get(levels[min(clump)], 0) + saved
-        weak = [
-            level for level in sorted(savings) if level and savings[level] < _STAGE_INSTRUCTIONS
-        ]
+        weak = [level for level in sorted(savings) if level and savings[level] < STAGE_INSTRUCTIONS]
         return poor or {k for k in self.wide if levels[k] in weak[:1]}
 
     def _earliest_levels(self) -> list[int]:

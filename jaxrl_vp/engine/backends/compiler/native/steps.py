@@ -129,6 +129,7 @@ class _LoopWriter:
         if widened:  # it touches only scalars, and the rest stay where they are
             before = {name: k for name, k in before.items() if not name.aval.shape}
             after = [(name, k) for name, k in after if not name.aval.shape]
+        after = [(x, k) for x, k in after if isinstance(x, Literal) or before.get(x) != k]
         kept = {name: k for k, name in enumerate(self._phases.carry, 1)}
         tables = {read.table: kept[read.table] for read in stage.prefetched if read.table in kept}
         used = {k: fields[k] for k in [*before.values(), *(k for _, k in after), *tables.values()]}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from jaxrl_vp.engine.backends.compiler.native import arrays
+from jaxrl_vp.engine.backends.compiler.native import arrays, machine
 from jaxrl_vp.engine.backends.compiler.native.arrays import (
     SMALL,
     Deferred,
@@ -21,6 +21,7 @@ from jaxrl_vp.engine.backends.compiler.native.arrays import (
 from jaxrl_vp.engine.backends.compiler.native.ir import INDEX, Index, Vector, joined
 
 _MOST_COLUMNS = 16  # written one by one, as each takes an instruction for every entry of a tile
+_PERMUTED = 8  # entries of 32 bits in a register of AVX2
 
 
 def mapped(function: Callable[..., Vector], dtype: Any, shape: Shape, *operands: Value) -> Value:
@@ -120,9 +121,27 @@ def _gathered(source: Value, places: Value, has_runs: bool = False) -> Value:
     def recipe(starts: Starts, sizes: Shape) -> Vector:
         run = sizes[-1] if has_runs else 1
         firsts = places.tile(starts, (*sizes[:-1], 1) if has_runs else sizes)
+        if run == 1 and firsts.size % _PERMUTED == 0 and is_read_at_once(table):
+            return _permuted(table.whole(), firsts)
         return table.gathered(firsts, run)
 
     return computed(table.code, places.shape, table.dtype, recipe, [table, places], computes=True)
+
+
+def is_read_at_once(table: Any) -> bool:
+    """Say whether one instruction can read an entry of a table for each lane of a register."""
+    fits = table.size <= _PERMUTED and table.dtype.itemsize == 4
+    return fits and machine.features().get("avx2", False)
+
+
+def _permuted(table: Vector, places: Vector) -> Vector:
+    """LLVM finds this instruction only now and then, so it is named."""
+    filled = table.picked(np.arange(_PERMUTED) % table.size).viewed(np.float32)
+    parts = [
+        table.code.call("llvm.x86.avx2.permps", (filled.dtype, _PERMUTED), filled, places.picked(k))
+        for k in np.arange(places.size).reshape(-1, _PERMUTED)
+    ]
+    return joined(parts).viewed(table.dtype)
 
 
 def _rearranged(source: Value, rearrange: Callable[[np.ndarray], np.ndarray]) -> Value:
