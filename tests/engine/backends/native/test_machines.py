@@ -62,6 +62,14 @@ def test_code_for_avx2_has_no_masked_store_and_reads_a_small_model_at_once(monke
     assert re.search(r"vperm(ps|d)\s", text)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 code")
+def test_the_stack_is_aligned_to_a_line_of_the_cache():
+    code, here = Workspace(), machine.this_machine()
+    with machine.flushing_subnormals(code):  # which keeps a number on the stack
+        pass
+    assert re.search(r"andq\s+\$-64, %rsp", here.emit_assembly(machine.optimised(code, here)))
+
+
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin"])
 def test_a_routine_compiles_for_arm(triple):
     llvm.initialize_all_targets()

@@ -191,7 +191,8 @@ class Routine:
         self._numbers = itertools.count()
 
     def text(self, name: str) -> str:
-        header = f"define void @{name}(ptr %pointers) nounwind {{\nentry:"
+        # On a stack that is not aligned, spilled vectors cross lines and pages, which is slow.
+        header = f"define void @{name}(ptr %pointers) nounwind alignstack(64) {{\nentry:"
         return "\n".join([*self._declarations, header, *self._entry, *self._lines, "ret void\n}"])
 
     def vector(self, instruction: str, dtype: np.dtype, size: int) -> Vector:
